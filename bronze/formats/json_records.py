@@ -1,0 +1,141 @@
+"""JSON Lines and JSON arrays. Numbers stay as they were written: a double would round them."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from bronze.formats.source import MAX_LINE_BYTES, MAX_NESTING, Chunk, Source, Unreadable, line_too_long
+from lakehouse.contract.model import name_key
+from lakehouse.contract.references import MAX_COLUMNS
+from lakehouse.lake import MALFORMED
+
+_CHUNK_RECORDS = 50_000
+_CHUNK_CELLS = 2_000_000
+_GAP = re.compile(r"[\s,]*")
+_LONE_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+class _Number(str):
+    __slots__ = ()
+
+
+class _Object(tuple[tuple[str, Any], ...]):
+    """An object's pairs, so that a repeated key shows."""
+
+    __slots__ = ()
+
+
+_DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_Object)
+
+Record = tuple[int, str, Any]  # its line, its text, and its value or None
+
+
+def read_json(text: bytes) -> Source:
+    spans_lines = re.match(rb"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\n)", text)
+    chunks = list(_chunks(_values(text.decode()) if spans_lines else _lines(text)))
+    names = list(dict.fromkeys(name for chunk in chunks for name in chunk.columns))
+    if chunks and all(chunk.malformed is not None and not chunk.malformed.null_count for chunk in chunks):
+        raise Unreadable("It holds no JSON object. Deliver one object per line, or an array of objects.")
+    return Source(None, lambda _: chunks, names)
+
+
+def _lines(text: bytes) -> Iterator[Record]:
+    for number, raw in enumerate(io.BytesIO(text), 1):
+        if len(raw) > MAX_LINE_BYTES:
+            raise line_too_long(number)
+        if line := raw.decode().strip():
+            try:
+                value, end = _DECODER.raw_decode(line)
+            except (ValueError, RecursionError):
+                value, end = None, 0
+            yield number, line, value if line[end:] in ("", ",") else None
+
+
+def _values(text: str) -> Iterator[Record]:
+    """The items of an array, or objects that follow each other over many lines. They are numbered from 1."""
+    at = number = 0
+    is_open = False
+    while (at := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        if text[at] == ("]" if is_open else "["):
+            at, is_open = at + 1, not is_open
+            continue
+        try:
+            value, end = _DECODER.raw_decode(text, at)
+        except (ValueError, RecursionError) as error:
+            line = getattr(error, "lineno", None) or text.count("\n", 0, at) + 1
+            raise Unreadable(f"Its JSON is broken, cut short or too deep at line {line:,}. Export it again.") from None
+        number += 1
+        if end - at > MAX_LINE_BYTES:
+            raise line_too_long(text.count("\n", 0, at) + 1)
+        yield number, text[at:end], value
+        at = end
+    if is_open:
+        raise Unreadable("Its JSON array is cut short: the closing bracket is missing. Fetch the file again.")
+
+
+def _chunks(records: Iterable[Record]) -> Iterator[Chunk]:
+    spellings: dict[str, str] = {}
+    shapes: dict[tuple[str, ...], tuple[str, ...] | None] = {}
+    rows: list[dict[str, str | None]] = []
+    lines: list[int] = []
+    names: set[str] = set()
+    for line, text, value in records:
+        try:
+            if type(value) is not _Object or (_LONE_SURROGATE.search(text) and not _encodes(value)):
+                raise ValueError
+            keys, cells = zip(*value, strict=True) if value else ((), ())
+            if keys not in shapes:
+                shapes[keys] = _column_names(keys, spellings)
+                names.update(shapes[keys] or ())
+            if (columns := shapes[keys]) is None:
+                raise ValueError
+            rows.append(dict(zip(columns, [c if isinstance(c, str) else _cell(c) for c in cells], strict=True)))
+        except (ValueError, RecursionError):
+            rows.append({MALFORMED: text})
+        lines.append(line)
+        if len(rows) >= _CHUNK_RECORDS or len(rows) * len(names) > _CHUNK_CELLS or len(names) > MAX_COLUMNS:
+            yield _chunk(rows, lines, names)
+            rows, lines, names, shapes = [], [], set(), {}
+    if rows:
+        yield _chunk(rows, lines, names)
+
+
+def _column_names(keys: tuple[str, ...], spellings: dict[str, str]) -> tuple[str, ...] | None:
+    """A field has one name throughout a file, however records spell it. None if a record gives one twice."""
+    if len(keys) > MAX_COLUMNS:
+        return None
+    names = tuple(spellings.setdefault(name_key(key), f"{key}#" if key == MALFORMED else key) for key in keys)
+    return names if len(set(names)) == len(names) else None
+
+
+def _chunk(rows: list[dict[str, str | None]], lines: list[int], names: set[str]) -> Chunk:
+    def column(name: str) -> pa.Array:
+        return pa.array([row.get(name) for row in rows], pa.string())
+
+    return Chunk({name: column(name) for name in sorted(names)}, pa.array(lines, pa.int64()), column(MALFORMED))
+
+
+def _encodes(value: Any) -> bool:
+    try:
+        _as_json(value, 0).encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _cell(value: Any) -> str | None:
+    return None if value is None else _as_json(value, 1)
+
+
+def _as_json(value: Any, depth: int) -> str:
+    if depth > MAX_NESTING:
+        raise ValueError
+    if isinstance(value, _Object):
+        return "{" + ",".join(f"{_as_json(key, depth)}:{_as_json(item, depth + 1)}" for key, item in value) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(_as_json(item, depth + 1) for item in value) + "]"
+    return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)

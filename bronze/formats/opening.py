@@ -1,0 +1,95 @@
+"""Telling what a file is, from its first bytes and its name, and handing it to its reader."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+
+from bronze.formats.delimited import read_delimited
+from bronze.formats.json_records import read_json
+from bronze.formats.parquet import read_parquet_source
+from bronze.formats.source import MAX_TEXT_BYTES, Source, Unreadable
+from lakehouse import storage
+from lakehouse.contract.model import Reading
+
+_GZIP = b"\x1f\x8b"
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel 97 workbook",
+    b"%PDF": "a PDF",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"BZh9": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"Obj\x01": "an Avro file",
+}
+_PAGE = "It is an XML or HTML page, such as the error page of a failed download. Fetch the file again."
+_MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|head|body|error)", re.IGNORECASE)
+# A UTF-8 letter or dash, seen as Windows-1252.
+_MISREAD_UTF8 = re.compile("[\xc2\xc3][\xa0-\xbf]|\xe2\u20ac")
+
+
+def open_source(uri: str, reading: Reading, header_score: Callable[[Sequence[str]], float]) -> Source:
+    """`header_score` says how much a line's cells look like the header."""
+    file = storage.open_file(uri)
+    if file.read_at(2, 0) == _GZIP:
+        file = pa.BufferReader(_unpacked(uri))
+    start, name = file.read_at(1024, 0) if file.size() else b"", uri.lower().removesuffix(".gz")
+    if start.startswith(b"PAR1"):
+        return read_parquet_source(file)
+    for magic, kind in _OTHER_FORMATS.items():
+        if start.startswith(magic):
+            raise Unreadable(f"It is {kind}. Deliver CSV, TSV, JSON or Parquet, plain or gzipped.")
+    if start and name.endswith((".parquet", ".parq", ".pq")):
+        raise Unreadable(_PAGE if _MARKUP.match(start) else "It is named Parquet, but is not. Fetch the file again.")
+    if file.size() > MAX_TEXT_BYTES:
+        raise _too_large()
+    text, notes = _as_utf8(file, reading)
+    if _MARKUP.match(text):
+        raise Unreadable(_PAGE)
+    if not re.search(rb"\S", text):
+        raise Unreadable("It is empty, as a failed export leaves it. Export it again.")
+    is_json = name.endswith((".json", ".jsonl", ".ndjson")) or re.match(rb'\s*(\[\s*)?\{\s*"', text)
+    source = read_json(text) if is_json else read_delimited(text, reading, header_score)
+    source.notes.extend(notes)
+    return source
+
+
+def _too_large() -> Unreadable:
+    return Unreadable(f"Its text is over the limit of {MAX_TEXT_BYTES >> 30} GiB. Split it, or deliver Parquet.")
+
+
+def _unpacked(uri: str) -> pa.Buffer:
+    """Measured before it is kept, so that a small file cannot fill the memory."""
+    size, block = 0, bytearray(2**20)
+    try:
+        with pa.CompressedInputStream(storage.open_file(uri), "gzip") as stream:
+            while read := stream.readinto(block):
+                if (size := size + read) > MAX_TEXT_BYTES:
+                    raise _too_large()
+        with pa.CompressedInputStream(storage.open_file(uri), "gzip") as stream:
+            return stream.read_buffer(size)
+    except OSError as error:
+        if error.errno or "AWS" in str(error):
+            raise
+        raise Unreadable("Its gzip stream is damaged or cut short. Fetch the file again.") from None
+
+
+def _as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:
+    """The text in UTF-8, with one kind of line end."""
+    from bs4 import UnicodeDammit
+
+    allowed = [reading.encoding] if reading.encoding else ["utf-8", "windows-1252"]
+    decoded = UnicodeDammit(file.read_at(file.size(), 0) if file.size() else b"", user_encodings=allowed)
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or allowed[0]
+    is_known = encoding in allowed or encoding.startswith(("utf-16", "utf-32"))
+    if not is_known or decoded.contains_replacement_characters or text.count("\0", 0, 200) > 20:
+        raise Unreadable(f"It is not text in {' or '.join(allowed)}. Save it as UTF-8, or set read.encoding.")
+    del decoded
+    notes = []
+    if encoding == "windows-1252":
+        if _MISREAD_UTF8.search(text):
+            raise Unreadable("It mixes UTF-8 with another encoding, or is cut short. Save all of it as UTF-8.")
+        notes.append("It is not UTF-8, and was read as Windows-1252. For another encoding, set read.encoding.")
+    content = text.encode(errors="replace")
+    del text
+    return (content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content), notes

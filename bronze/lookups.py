@@ -1,0 +1,59 @@
+"""Lookups, read like any delivery. One bad row refuses the file, since every row of the feed would lean on it."""
+
+import functools
+
+import pyarrow as pa
+
+from lakehouse.contract.loading import beside
+from lakehouse.contract.model import Contract, Lookup, digest_of
+from lakehouse.data_files import file_digest
+from lakehouse.errors import SluiceError, did_you_mean
+from lakehouse.lake import LINE, MALFORMED, RESCUED
+from lakehouse.run import LookupFile
+from lakehouse.storage import locate
+
+
+def open_lookups(contract: Contract, overrides: dict[str, str]) -> dict[str, LookupFile]:
+    for name in overrides.keys() - contract.lookups.keys():
+        raise SluiceError(f"{contract.path} has no lookup {name}.{did_you_mean(name, contract.lookups)}")
+    opened = {}
+    for name, lookup in contract.lookups.items():
+        uri = locate(overrides[name]) if name in overrides else beside(contract, lookup.path)
+        try:
+            content = file_digest(uri)
+        except OSError:
+            raise SluiceError(
+                f"Cannot read the lookup {name} at {uri}. Put it there, or pass --lookup {name}=PATH."
+            ) from None
+        digest = digest_of(content, lookup.model_dump_json(exclude={"path"}, exclude_defaults=True))
+        opened[name] = LookupFile(digest, functools.cache(functools.partial(_read, name, uri, lookup)))
+    return opened
+
+
+def _read(name: str, uri: str, lookup: Lookup) -> pa.Table:
+    import pyarrow.compute as pc
+
+    from bronze.typed_rows import read_typed
+
+    try:
+        tables = list(read_typed(uri, lookup.columns, lookup.read).tables())
+        if not sum(table.num_rows for table in tables):
+            raise SluiceError("It has no rows. Export it again.")
+        rows = pa.concat_tables(tables)
+        for column in (MALFORMED, *lookup.columns):
+            bad = rows.filter(pc.match_substring_regex(rows[RESCUED], f'[{{,]"{column}":'))
+            problem = "is malformed" if column == MALFORMED else f"has an invalid {column}"
+            if bad.num_rows:
+                raise SluiceError(f"Line {bad[LINE][0]} {problem}. Correct it.")
+        first_line: dict[object, int] = {}
+        for key, line in zip(rows[lookup.key].to_pylist(), rows[LINE].to_pylist(), strict=True):
+            if key is None:
+                raise SluiceError(f"Line {line} has no {lookup.key}. Fill it in, or drop the line.")
+            if first_line.setdefault(key, line) != line:
+                raise SluiceError(
+                    f"{lookup.key} {key} is repeated, on lines {first_line[key]} and {line}. "
+                    "A join would double rows, so keep one of them."
+                )
+    except SluiceError as error:
+        raise SluiceError(f"The lookup {name} at {uri} is refused. {error}") from None
+    return rows.select(list(lookup.columns)).combine_chunks()

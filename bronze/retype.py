@@ -1,0 +1,112 @@
+"""Carrying bronze over to a contract whose columns changed. Earlier versions keep the files as they landed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from bronze.formats.source import Chunk
+from bronze.same_rows import Checksum
+from bronze.typed_rows import Matcher, typed_rows
+from bronze.values.conversion import Spelling
+from bronze.values.numbers import NumberSpelling
+from bronze.values.rescued import rescued_values
+from bronze.values.spellings import Text, decide
+from lakehouse.arrays import flat
+from lakehouse.bronze_rows import Piece, read_piece
+from lakehouse.contract.model import Column, Reading, schema_of
+from lakehouse.contract.types import sql_type, widens
+from lakehouse.data_files import DataFile, Layout, write_files
+from lakehouse.errors import SluiceError
+from lakehouse.lake import CORRECTS, DELIVERY, LINE, RESCUED
+from lakehouse.ledger.deliveries import Delivery
+from lakehouse.run import Run
+
+
+@dataclass(frozen=True)
+class _Task:
+    delivery: Delivery
+    files: list[DataFile]
+    stored: pa.Schema
+    columns: dict[str, Column]
+    reading: Reading
+    layout: Layout
+    is_reshaped: bool
+
+    def rows(self, schema: pa.Schema) -> Iterator[pa.Table]:
+        for file in self.files:
+            yield from read_piece(Piece(self.delivery.delivery, f"{self.layout.uri}/{file.path}"), schema)
+
+
+def retype(run: Run, stale: list[Delivery]) -> None:
+    bronze, layout, contract = run.lake.bronze, run.lake.bronze_layout, run.contract
+    outcomes: list[tuple[list[DataFile], str | None]] = [([], None)] * len(stale)
+    if stored := bronze.layout():
+        _refuse_narrowing(run, stored.schema)
+        files, is_reshaped = bronze.files_by_partition(), not bronze.has_shape(layout)
+        tasks = [
+            _Task(
+                each, files.get(each.delivery, []), stored.schema, contract.columns, contract.read, layout, is_reshaped
+            )
+            for each in stale
+        ]
+        outcomes = run.engine.each(_retype, tasks)
+        old, new = [file for task in tasks for file in task.files], [file for files, _ in outcomes for file in files]
+        if is_reshaped or set(old) != set(new):
+            bronze.commit(run.author, layout, new, old)
+    run.tell(f"The contract's columns changed: {len(stale)} deliveries in bronze were typed again.")
+    run.ledger.record(
+        run.author,
+        (
+            replace(delivery, read_with=contract.reading_digest, checksum=checksum or delivery.checksum)
+            for delivery, (_, checksum) in zip(stale, outcomes, strict=True)
+        ),
+    )
+
+
+def _refuse_narrowing(run: Run, stored: pa.Schema) -> None:
+    match = Matcher(run.contract.columns)
+    for field in stored:
+        name = None if field.name.startswith("_") else match(field.name)
+        if name and not widens(field.type, run.contract.columns[name].arrow):
+            raise SluiceError(
+                f"{run.contract.place('columns', name)}: The lake holds this column as {sql_type(field.type)}, and "
+                f"{run.contract.columns[name].type} could alter its values. Choose a wider type, or a new lake."
+            )
+
+
+def _retype(task: _Task) -> tuple[list[DataFile], str | None]:
+    rescued = pa.schema([task.stored.field(RESCUED)])
+    keeps_all = not task.is_reshaped and not task.reading.nulls
+    if keeps_all and all(rows[RESCUED].null_count == rows.num_rows for rows in task.rows(rescued)):
+        return task.files, None
+    match = Matcher(task.columns)
+
+    def layers(rows: pa.Table) -> list[Chunk]:
+        typed = {name: flat(rows[name]) for name in rows.column_names if not name.startswith("_")}
+        return [Chunk(typed, flat(rows[LINE])), Chunk(rescued_values(flat(rows[RESCUED])), flat(rows[LINE]))]
+
+    schema = pa.schema(field for field in task.stored if field.name != DELIVERY)
+
+    def texts() -> Iterator[Text]:
+        for chunk in (chunk for rows in task.rows(schema) for chunk in layers(rows)):
+            for name, values in chunk.columns.items():
+                if values.type == pa.string() and (column := match(name)):
+                    yield column, values, chunk.lines
+
+    mark = task.delivery.decimal_mark
+    spellings = decide(
+        texts, task.columns, task.reading.decimal or ("," if mark == "," else None), mark, mark == ","
+    ).of
+    # The values that failed are all that is left of a typed column's text, and they are no evidence of its spelling.
+    for name in (match(field.name) for field in schema if field.type != pa.string() and field.name != LINE):
+        if name:
+            spellings[name] = Spelling(NumberSpelling(task.reading.decimal), task.columns[name].format)
+    checksum = Checksum(schema_of(task.columns))
+
+    def retyped() -> Iterator[pa.Table]:
+        for rows in task.rows(schema):
+            typed = typed_rows(layers(rows), task.columns, spellings, task.reading.nulls)
+            yield checksum.add(typed.drop_columns(CORRECTS).append_column(CORRECTS, rows[CORRECTS]))
+
+    return write_files(task.layout, task.delivery.delivery, retyped()), str(checksum)

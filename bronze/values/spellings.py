@@ -1,0 +1,77 @@
+"""Deciding, for one file, what only its values as a whole can tell: the decimal mark, and day or month first."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from bronze.values.conversion import Spelling
+from bronze.values.dates import DateEvidence
+from bronze.values.numbers import NumberEvidence, NumberSpelling, leading_mark
+from lakehouse.arrays import text_bytes
+from lakehouse.contract.model import Column
+from lakehouse.contract.types import is_number
+
+Text = tuple[str, pa.Array, pa.Array]  # a column's name, some of its values, and their lines
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Values that read two ways. They are never guessed at."""
+
+    message: str
+    is_most: bool
+
+
+@dataclass(frozen=True)
+class Spellings:
+    of: dict[str, Spelling]
+    mark: str | None
+    doubts: list[Doubt]
+
+
+def decide(
+    texts: Callable[[], Iterable[Text]],
+    columns: dict[str, Column],
+    stated_mark: str | None,
+    usual_mark: str | None,
+    is_one_locale: bool,
+) -> Spellings:
+    """`usual_mark` holds where there is no evidence. In `is_one_locale` files, one column speaks for the others."""
+    numbers: dict[str, NumberEvidence] = defaultdict(NumberEvidence)
+    dates: dict[str, DateEvidence] = defaultdict(DateEvidence)
+    has_commas = any(is_number(columns[name].arrow) and b"," in text_bytes(text) for name, text, _ in texts())
+    for name, text, lines in texts():
+        if is_number(columns[name].arrow):
+            numbers[name].add(text, lines, doubt_points=has_commas or usual_mark != ".")
+        elif pa.types.is_temporal(columns[name].arrow) and not columns[name].format:
+            dates[name].add(text, lines)
+
+    shared = leading_mark(sum((evidence.marks for evidence in numbers.values()), Counter())) if is_one_locale else None
+    spellings = {name: Spelling(date_format=column.format) for name, column in columns.items()}
+    doubts = list(_date_doubts(dates))
+    for name, evidence in numbers.items():
+        mark = (
+            stated_mark or leading_mark(evidence.marks) or shared or (None if evidence.either_way[","] else usual_mark)
+        )
+        spellings[name] = Spelling(NumberSpelling(mark, evidence.symbol, is_one_locale))
+        if mark is None and evidence.either_way.total():
+            message = (
+                f"Column {name} has numbers like 1,234 or 1.234, the first on line {evidence.first_line:,}, and nothing "
+                'shows which is the decimal mark. Set read: {decimal: "."} or {decimal: ","} in the contract.'
+            )
+            doubts.append(Doubt(message, 2 * evidence.either_way.total() > evidence.values))
+    spellings |= {name: Spelling(date_format=evidence.format) for name, evidence in dates.items()}
+    return Spellings(spellings, stated_mark or shared or usual_mark, doubts)
+
+
+def _date_doubts(dates: dict[str, DateEvidence]) -> Iterator[Doubt]:
+    for name, evidence in dates.items():
+        if evidence.either_way and not evidence.format:
+            message = (
+                f"Column {name} has ambiguous dates like 01/02/2024, the first on line {evidence.first_line:,}. "
+                "Give the column format: day_first or format: month_first in the contract."
+            )
+            doubts_most = 2 * evidence.either_way >= evidence.values
+            yield Doubt(message, doubts_most)

@@ -1,0 +1,1 @@
+"""Aggregating, reconciling, publishing and reading back."""

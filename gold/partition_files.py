@@ -1,0 +1,59 @@
+"""Turning the engine's scratch files into the files of a gold table, one partition each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from lakehouse.arrays import flat
+from lakehouse.data_files import DataFile, Layout, batches, open_parquet, write_files
+from lakehouse.errors import SluiceError
+from lakehouse.table import partition_text
+
+MAX_PARTITIONS = 50_000
+_IN_MEMORY_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Shelving:
+    staged: Sequence[str]
+    layout: Layout
+
+
+def shelve(task: Shelving) -> list[DataFile]:
+    files = []
+    for number, rows in enumerate(_loads(task.staged)):
+        rows = rows.rename_columns(task.layout.schema.names).cast(task.layout.schema)
+        for value, part in _partitions(rows, task.layout):
+            files += write_files(task.layout, value, [part], str(number))
+    return files
+
+
+def _loads(staged: Sequence[str]) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for rows in (rows for uri in staged for rows in batches(open_parquet(uri))):
+        held.append(rows)
+        size += rows.nbytes
+        if size >= _IN_MEMORY_BYTES:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
+
+
+def _partitions(rows: pa.Table, layout: Layout) -> Iterator[tuple[str | None, pa.Table]]:
+    if layout.partition_column is None:
+        yield None, rows
+        return
+    encoded = flat(rows[layout.partition_column]).dictionary_encode(null_encoding="encode")
+    values = [partition_text(value) for value in encoded.dictionary.to_pylist()]
+    if len(values) > MAX_PARTITIONS:
+        raise SluiceError(f"{layout.uri} would have over {MAX_PARTITIONS:,} partitions. Partition by a coarser value.")
+    if "" in values:
+        raise SluiceError(f"Delta reads an empty {layout.partition_column} as null. Use nullif or another word for it.")
+    codes = encoded.indices.to_numpy()
+    rows, start = rows.take(np.argsort(codes, kind="stable")), 0
+    for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
+        yield value, rows.slice(start, count)
+        start += count

@@ -1,0 +1,23 @@
+"""Putting an earlier version of a gold table back."""
+
+from deltalake.exceptions import DeltaError
+
+from gold.definition import SILVER_VERSION
+from lakehouse.errors import SluiceError
+from lakehouse.run import Run
+
+
+def restore(run: Run, name: str, version: int) -> None:
+    """The new version names the silver version that the old one did, so the next run knows what it lacks."""
+    table = run.lake.gold[name]
+    table.snapshot(version)
+    commit = next((commit for commit in table.history() if commit.version <= version and not commit.is_upkeep), None)
+    if commit is None or commit.run_id is None or SILVER_VERSION not in commit.facts:
+        raise SluiceError(f"Version {version} of {table.name} did not pass the gates. Choose one that a run published.")
+    if version == table.version:
+        return
+    try:
+        table.restore(run.author, version, {**commit.facts, "restores": str(version)})
+    except DeltaError:
+        raise SluiceError(f"Files of version {version} of {table.name} are gone. Choose a later version.") from None
+    run.tell(f"{table.name} is as it was at version {version}. The next run brings it up to silver again.")

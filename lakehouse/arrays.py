@@ -1,0 +1,46 @@
+"""Steps over Arrow arrays that pyarrow does not have in one call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_PRINTING_ASCII = bytes(range(0x21, 0x7F))
+
+
+def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
+
+
+def only_where(keep: pa.Array, values: pa.Array) -> pa.Array:
+    """Null where `keep` is false or null."""
+    return values if keep.true_count == len(keep) else pc.if_else(keep, values, pa.scalar(None, values.type))
+
+
+def map_distinct(values: pa.Array, convert: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
+    """Apply a Python function once per distinct value. Nulls stay null."""
+    if values.null_count == len(values):
+        return pa.nulls(len(values), kind)
+    encoded = values.dictionary_encode()
+    return pa.array([convert(value) for value in encoded.dictionary.to_pylist()], kind).take(encoded.indices)
+
+
+def text_bytes(text: pa.Array) -> bytes:
+    """The bytes of all values of a string array, end to end."""
+    _, offsets, data = text.buffers()
+    if data is None or not len(text):
+        return b""
+    bounds = memoryview(offsets).cast("B").cast("q" if text.type == pa.large_string() else "i")
+    return bytes(memoryview(data)[bounds[text.offset] : bounds[text.offset + len(text)]])
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    """Without the spaces around each value, and null where nothing is left."""
+    # Checking the bytes first is far cheaper than trimming values that have no spaces.
+    if text_bytes(text).translate(None, _PRINTING_ASCII):
+        text = pc.utf8_trim_whitespace(text)
+    lengths = pc.binary_length(text)
+    return text if pc.min(lengths).as_py() != 0 else only_where(pc.greater(lengths, 0), text)

@@ -1,0 +1,1 @@
+"""The contract: one YAML file that describes a feed."""

@@ -1,0 +1,300 @@
+"""What a contract may say. The descriptions also serve editors, through the JSON Schema."""
+
+import codecs
+import hashlib
+import re
+import unicodedata
+from datetime import time
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+
+from lakehouse.contract.types import arrow_type, canonical_type
+from lakehouse.expressions import mentioned
+from lakehouse.period import Every
+
+TAG_COLUMNS = ("is_valid", "reason", "reasons")
+NAMED_FORMATS = ("day_first", "month_first", "epoch_seconds", "epoch_millis", "spreadsheet_serial")
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one column's name have in common."""
+    return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r} cannot be used here: {advice}.")
+        return text
+
+    return AfterValidator(check)
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"Unknown time zone {name}. Use a name such as Europe/Berlin.") from None
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"Unknown encoding {name}. Use a name such as cp1251 or shift_jis.") from None
+
+
+def _date_format(text: str) -> str:
+    if text not in NAMED_FORMATS and not re.search("%[Yy]", text):
+        raise ValueError(f"A format is one of {', '.join(NAMED_FORMATS)}, or a pattern such as '%d/%m/%Y'.")
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_column(value: Any) -> Any:
+    return {"type": value} if isinstance(value, str) else value
+
+
+def _as_share(value: Any) -> Any:
+    percent = isinstance(value, str) and re.fullmatch(r"([\d.]*\d)\s*%", value)
+    return Decimal(percent[1]) / 100 if percent else value
+
+
+Name = Annotated[str, _matching(r"[^\W\d_]\w*", "use letters, digits and underscores, and begin with a letter")]
+Folder = Annotated[str, _matching(r"[A-Za-z][A-Za-z0-9_-]*", "use ASCII letters, digits, hyphens and underscores")]
+Label = Annotated[str, _matching(r"\w[\w.-]*", "use letters, digits, dots, hyphens and underscores")]
+Strings = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+Zone = Annotated[str, AfterValidator(_zone)]
+TypeName = Annotated[str, AfterValidator(canonical_type)]
+Amount = Annotated[Decimal, BeforeValidator(_as_share, json_schema_input_type=float | str)]
+Value = str | int | float | bool
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Column(Section):
+    type: TypeName
+    aliases: Strings = Field([], description="Other names that files give this column.")
+    optional: bool = Field(False, description="A file may lack this column.")
+    sensitive: bool = Field(False, description="Masked in every command until --reveal.")
+    format: Annotated[str, AfterValidator(_date_format)] | None = Field(None, description="How dates are written.")
+    zone: Zone = Field("UTC", description="The zone of wall-clock times in this column.")
+
+    @property
+    def arrow(self) -> pa.DataType:
+        return arrow_type(self.type)
+
+
+Columns = Annotated[
+    dict[Name, Annotated[Column, BeforeValidator(_as_column, json_schema_input_type=str | Column)]], Field(min_length=1)
+]
+
+
+def schema_of(columns: dict[str, Column]) -> pa.Schema:
+    return pa.schema([(name, column.arrow) for name, column in columns.items()])
+
+
+class Reading(Section):
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where files do not show it.")
+    nulls: Strings = Field([], description="Words that mean no value, such as NULL.")
+    trim: bool = Field(True, description="Drop spaces around the text cells of a CSV or TSV file.")
+
+
+class PeriodSpec(Section):
+    column: str
+    every: Every
+    overlap: bool = Field(False, description="The files of a period may cover the same hours.")
+
+
+class Lookup(Section):
+    path: str
+    key: str
+    columns: Columns
+    read: Reading = Field(default_factory=lambda: Reading())
+
+
+class Rule(Section):
+    expect: str | None = Field(None, description="Spark SQL that is true of a good row.")
+    allow_null: bool = Field(False, description="A row passes where an empty value leaves the rule undecided.")
+    column: str | None = None
+    lookup: str | None = None
+    not_null: bool = False
+    one_of: Annotated[list[Value], Field(min_length=1)] | None = None
+    min: Value | None = None
+    max: Value | None = None
+    pattern: str | None = Field(None, description="A regular expression that the whole value matches.")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        short = self.not_null or any(
+            part is not None for part in (self.lookup, self.one_of, self.min, self.max, self.pattern)
+        )
+        if (self.expect is None) != short or (self.column is not None) != short:
+            raise ValueError("Give either expect, or column with lookup, not_null, one_of, min, max or pattern.")
+        return self
+
+    @property
+    def text(self) -> str:
+        return self.expect or self.column or ""
+
+
+class Level(StrEnum):
+    CRITICAL = "critical"
+    WARN = "warn"
+
+
+class NearMedian(Section):
+    within: Annotated[Amount, Field(ge=0)] = Field(description="The allowed distance, such as 30%.")
+    runs: int = Field(7, ge=1, description="How many accepted runs the median covers.")
+
+
+class Gate(Section):
+    measure: str | None = Field(None, description="One Spark SQL aggregate.")
+    column: str | None = None
+    lookup: str | None = None
+    min: Amount | None = None
+    max: Amount | None = None
+    near_median: NearMedian | None = None
+    level: Level = Level.CRITICAL
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not (self.measure is None) == (self.column is not None) == (self.lookup is not None):
+            raise ValueError("Give either measure, or column with lookup.")
+        if self.min is None and self.max is None and self.near_median is None:
+            raise ValueError("A gate needs min, max or near_median.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing could pass.")
+        return self
+
+    @property
+    def text(self) -> str:
+        return self.measure or self.column or ""
+
+    @property
+    def reads_tags(self) -> bool:
+        return bool(mentioned(self.text, TAG_COLUMNS))
+
+
+class Partition(Section):
+    column: str = Field(description="The gold column to partition by.")
+    source: str = Field(alias="from", description="Spark SQL that gives that column's value for a silver row.")
+
+
+class Reconciliation(Section):
+    gold: str
+    silver: str
+
+
+class Gold(Section):
+    sql: str | None = Field(None, description="Spark SQL over silver and the lookups.")
+    function: Annotated[str, _matching(r"[\w.]+:\w+", "write module:function")] | None = None
+    partition: Partition | None = None
+    types: dict[str, Literal["timestamp", "timestamp_ntz"]] = Field({}, description="The type of a time column.")
+    reconcile: dict[Annotated[Label, _matching(r"recon\..+", "begin with recon.")], Reconciliation] = {}
+    gates: dict[Label, Gate] = {}
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if (self.sql is None) == (self.function is None):
+            raise ValueError("Give either sql or function.")
+        return self
+
+
+class Freshness(Section):
+    by: time = Field(description="The daily deadline, such as 06:00.")
+    zone: Zone
+    since: time = Field(time(0), description="Gold is fresh if it was published after this time of day.")
+
+
+class Alerts(Section):
+    urls_from: Strings = Field(["SLUICE_ALERT_URLS"], description="Environment variables that hold Apprise URLs.")
+    quarantine_growth: int | None = Field(None, ge=0, description="Alert above this many new rows in an hour.")
+    stopped_run: bool = True
+    set_aside: bool = True
+    fresh: Freshness | None = None
+
+
+class Restriction(Section):
+    root: str | None = Field(None, description="A folder or URL that holds quarantine, apart from the lake.")
+    group: str | None = Field(None, description="The OS group of the stewards.")
+
+
+class Contract(Section):
+    feed: Folder
+    columns: Columns
+    period: PeriodSpec | None = None
+    key: Strings = Field([], description="The columns that identify a row.")
+    source: Strings = Field([], description="Files, folders or globs where deliveries land.")
+    read: Reading = Field(default_factory=lambda: Reading())
+    lookups: dict[Name, Lookup] = {}
+    rules: dict[Label, Rule] = {}
+    gates: dict[Label, Gate] = {}
+    gold: dict[Folder, Gold] = {}
+    alerts: Alerts | None = None
+    quarantine: Restriction = Field(default_factory=lambda: Restriction())
+    history_days: int = Field(2557, ge=7, le=36525, description="How long old versions stay readable.")
+
+    _path: str = PrivateAttr("")
+    _content: bytes = PrivateAttr(b"")
+    _lines: dict[tuple[str, ...], int] = PrivateAttr(default_factory=dict)
+
+    def written_at(self, path: str, data: bytes, lines: dict[tuple[str, ...], int]) -> Self:
+        self._path, self._content, self._lines = path, data, lines
+        return self
+
+    @property
+    def path(self) -> str:
+        return self._path
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self._content).hexdigest()
+
+    @property
+    def text(self) -> str:
+        return self._content.decode(errors="replace")
+
+    def place(self, *keys: str) -> str:
+        return place_in(self._path, self._lines, keys)
+
+    @cached_property
+    def arrow_schema(self) -> pa.Schema:
+        return schema_of(self.columns)
+
+    @property
+    def sensitive(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.sensitive]
+
+    @cached_property
+    def reading_digest(self) -> str:
+        """Changes when the same file could give other bronze rows."""
+        columns = [(name, c.type, c.aliases, c.optional, c.format, c.zone) for name, c in self.columns.items()]
+        return digest_of(columns, settings_of(self.read))
+
+
+def settings_of(section: Section) -> str:
+    """A section as text for a digest. Defaults stay out, so that a release with a new key redoes nothing."""
+    return section.model_dump_json(exclude_defaults=True)
+
+
+def place_in(path: str, lines: dict[tuple[str, ...], int], keys: tuple[str, ...]) -> str:
+    line = next((lines[keys[:depth]] for depth in range(len(keys), 0, -1) if keys[:depth] in lines), 1)
+    return f"{path}:{line}" + (f": {'.'.join(keys)}" if keys else "")

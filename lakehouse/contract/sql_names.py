@@ -1,0 +1,74 @@
+"""Finds unknown columns in a contract's SQL, with no engine and before anything is written."""
+
+import logging
+from collections.abc import Iterator
+
+import sqlglot
+from sqlglot import exp
+
+from lakehouse.contract.model import TAG_COLUMNS, Contract
+from lakehouse.errors import SluiceError, did_you_mean
+
+# Words that Spark reads as units or functions where the parser may see a column.
+_NOT_COLUMNS = {"year", "quarter", "month", "week", "day", "hour", "minute", "second", "current_user", "user"}
+
+
+def check_sql_names(contract: Contract) -> None:
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)
+    for keys, text, columns in _expressions(contract):
+        if not (tree := _parsed(text)):
+            continue
+        if tree.find(exp.Select):
+            columns = [*columns, *(name for lookup in contract.lookups.values() for name in lookup.columns)]
+        known = {name.casefold() for name in (*columns, *_names_given(tree))} | _NOT_COLUMNS
+        for column in tree.find_all(exp.Column):
+            is_field_of_a_struct = column.table.casefold() in known
+            if not (column.is_star or is_field_of_a_struct or column.name.casefold() in known):
+                raise SluiceError(
+                    f"{contract.place(*keys)}: Unknown column {column.name}.{did_you_mean(column.name, columns)}"
+                )
+
+
+def _parsed(text: str) -> exp.Expr | None:
+    try:
+        return sqlglot.parse_one(text, read="spark")
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return None  # The engine has the last word on syntax.
+
+
+def _names_given(tree: exp.Expr) -> Iterator[str]:
+    for node in tree.find_all(exp.Alias, exp.Aliases, exp.TableAlias, exp.Lambda):
+        names = [node.args.get("alias"), *node.args.get("columns", []), *node.expressions]
+        yield from (name.name for name in names if isinstance(name, exp.Expr))
+
+
+def _outputs(sql: str | None) -> list[str] | None:
+    tree = _parsed(sql) if sql else None
+    if not isinstance(tree, exp.Query) or tree.is_star:
+        return None
+    return list(tree.named_selects)
+
+
+def _expressions(contract: Contract) -> Iterator[tuple[tuple[str, ...], str, list[str]]]:
+    columns = [*contract.columns, "_delivery"]
+    for name, rule in contract.rules.items():
+        if rule.expect:
+            yield ("rules", name, "expect"), rule.expect, [*columns, "_rescued"]
+    for name, gate in contract.gates.items():
+        if gate.measure:
+            yield ("gates", name, "measure"), gate.measure, [*columns, "_rescued", *TAG_COLUMNS]
+    for name, gold in contract.gold.items():
+        outputs = _outputs(gold.sql)
+        if gold.sql:
+            yield ("gold", name, "sql"), gold.sql, columns
+        if gold.partition:
+            yield ("gold", name, "partition", "from"), gold.partition.source, columns
+            if outputs:
+                yield ("gold", name, "partition", "column"), f"`{gold.partition.column}`", outputs
+        for label, reconciliation in gold.reconcile.items():
+            yield ("gold", name, "reconcile", label, "silver"), reconciliation.silver, columns
+            if outputs:
+                yield ("gold", name, "reconcile", label, "gold"), reconciliation.gold, outputs
+        for label, gate in gold.gates.items():
+            if outputs:
+                yield ("gold", name, "gates", label, "measure"), gate.text, outputs

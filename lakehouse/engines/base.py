@@ -1,0 +1,123 @@
+"""What the layers may ask of an engine. Importing this loads no engine."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, ClassVar, TypeVar
+
+import pyarrow as pa
+
+from lakehouse import storage
+from lakehouse.bronze_rows import Piece
+from lakehouse.contract.types import sql_type
+from lakehouse.data_files import open_parquet
+from lakehouse.expressions import quoted
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructType
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Engine(ABC):
+    name: ClassVar[str]
+
+    def __init__(self) -> None:
+        self._starting: Future[SparkSession] | None = None
+
+    @abstractmethod
+    def _start(self) -> SparkSession: ...
+
+    @abstractmethod
+    def read_bronze(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
+        """The rows of bronze files, each with its delivery and line."""
+
+    def _address(self, uri: str) -> str:
+        return uri
+
+    def warm(self) -> None:
+        """Start in the background, while the caller reads files."""
+        if self._starting is None:
+            starter = ThreadPoolExecutor(1)
+            self._starting = starter.submit(self._configured)
+            starter.shutdown(wait=False)
+
+    def _configured(self) -> SparkSession:
+        session = self._start()
+        session.conf.set("spark.sql.session.timeZone", "UTC")
+        session.conf.set("spark.sql.ansi.enabled", "true")
+        return session
+
+    @property
+    def session(self) -> SparkSession:
+        self.warm()
+        assert self._starting
+        return self._starting.result()
+
+    def close(self) -> None:
+        """Let go of what a run needed. The engine starts again when it is next asked for."""
+        starting, self._starting = self._starting, None
+        if starting:
+            starting.exception()
+
+    def each(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Do file work where the executors are. On one machine, that is here."""
+        return in_threads(work, tasks)
+
+    @contextlib.contextmanager
+    def forgiving(self) -> Iterator[None]:
+        """Division by zero and failed casts give null, so they cost one row or one gate and not the query."""
+        self.session.conf.set("spark.sql.ansi.enabled", "false")
+        try:
+            yield
+        finally:
+            self.session.conf.set("spark.sql.ansi.enabled", "true")
+
+    @contextlib.contextmanager
+    def for_user_code(self) -> Iterator[None]:
+        """Make `pyspark.sql.functions` build columns for this engine."""
+        yield
+
+    def read_table(self, uri: str, version: int) -> DataFrame:
+        return self.session.read.format("delta").option("versionAsOf", version).load(self._address(uri))
+
+    def frame(self, rows: pa.Table) -> DataFrame:
+        if not rows.num_rows:
+            nulls = (f"cast(null as {sql_type(field.type)}) as {quoted(field.name)}" for field in rows.schema)
+            return self.session.range(1).where("id < 0").selectExpr(*nulls)
+        return self.session.createDataFrame(rows, ddl(rows.schema))
+
+    def stage(self, rows: DataFrame, uri: str, by: str | None = None) -> list[str]:
+        """Compute a frame into scratch files, and list those that hold rows."""
+        writer = rows.write.option("compression", "snappy")
+        (writer.partitionBy(by) if by else writer).parquet(self._address(uri) + "/")
+        files = [f"{uri}/{path}" for path in storage.list_files(uri) if path.endswith(".parquet")]
+        return [file for file in files if by or open_parquet(file).metadata.num_rows]
+
+    def read_staged(self, files: Sequence[str], schema: StructType | str) -> DataFrame:
+        if not files:
+            return self.session.createDataFrame([], schema)
+        return self.session.read.schema(schema).parquet(*map(self._address, files))
+
+
+def ddl(schema: pa.Schema) -> str:
+    return ", ".join(f"{quoted(field.name)} {sql_type(field.type)}" for field in schema)
+
+
+def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    if len(tasks) < 2:
+        return [work(task) for task in tasks]
+    # One thread more than there are cores, so that three large files keep two cores busy to the end.
+    pool = ThreadPoolExecutor(CORES + 1)
+    try:
+        return list(pool.map(work, tasks))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,82 @@
+"""Sail: a Spark Connect engine inside this process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, cast
+
+import pyarrow as pa
+
+from lakehouse import storage
+from lakehouse.bronze_rows import Piece, read_piece
+from lakehouse.engines.base import CORES, Engine, ddl
+
+if TYPE_CHECKING:
+    from pysail.spark import SparkConnectServer
+    from pyspark.sql import DataFrame, SparkSession
+
+_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+
+
+class SailEngine(Engine):
+    name = "sail"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._server: SparkConnectServer | None = None
+
+    def _start(self) -> SparkSession:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        settings = {
+            "RUST_LOG": "off",  # Its log quotes row values.
+            "SAIL_RUNTIME__MEMORY_POOL__TYPE": "greedy",
+            "SAIL_RUNTIME__MEMORY_POOL__GREEDY__MAX_SIZE": str(memory // 2),
+            "SAIL_SPARK__SESSION_TIMEOUT_SECS": "86400",
+            **storage.s3_options(),
+        }
+        for name, value in settings.items():
+            os.environ.setdefault(name, value)
+
+        from pysail.spark import SparkConnectServer
+        from pyspark.sql.connect.session import SparkSession
+
+        # The server has no authentication: loopback, a random port, and only while a run needs it.
+        self._server = SparkConnectServer("127.0.0.1", 0)
+        self._server.start()
+        assert self._server.listening_address
+        address = f"sc://127.0.0.1:{self._server.listening_address[1]}"
+        return cast("SparkSession", SparkSession(address))
+
+    def close(self) -> None:
+        starting = self._starting
+        super().close()
+        if starting and not starting.exception():
+            starting.result().stop()
+        if self._server:
+            self._server.stop()
+            self._server = None
+
+    @contextlib.contextmanager
+    def for_user_code(self) -> Iterator[None]:
+        was_set = _CONNECT_MODE in os.environ
+        os.environ.setdefault(_CONNECT_MODE, "1")
+        try:
+            yield
+        finally:
+            if not was_set:
+                del os.environ[_CONNECT_MODE]
+
+    def read_bronze(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
+        """Sail's own reader cannot number rows, so pyarrow reads them inside its tasks."""
+        if not pieces:
+            return self.frame(schema.empty_table())
+
+        def read(tasks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for task in tasks:
+                for index in task["id"].to_pylist():
+                    for rows in read_piece(pieces[index], schema):
+                        yield from rows.to_batches()
+
+        return self.session.range(0, len(pieces), 1, min(len(pieces), CORES)).mapInArrow(read, ddl(schema))

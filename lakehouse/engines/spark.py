@@ -1,0 +1,134 @@
+"""Apache Spark with delta-spark."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from importlib import resources
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from lakehouse import storage
+from lakehouse.bronze_rows import Piece
+from lakehouse.engines.base import Engine, Result, Task, ddl
+from lakehouse.errors import SluiceError
+from lakehouse.expressions import quoted
+from lakehouse.lake import DELIVERY, LINE
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+_S3_PACKAGE = "org.apache.hadoop:hadoop-aws:3.5.0"
+
+
+def is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+class SparkEngine(Engine):
+    name = "spark"
+
+    def __init__(self, parent: SparkSession | None = None, uses_s3: bool = False) -> None:
+        super().__init__()
+        self._parent, self._uses_s3 = parent, uses_s3
+        self._may_be_a_cluster = bool(parent or is_submitted() or {"SPARK_CONF_DIR", "SPARK_HOME"} & set(os.environ))
+
+    def _start(self) -> SparkSession:
+        from pyspark.sql import SparkSession
+
+        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+            logging.getLogger(name).disabled = True  # They quote row values.
+        parent = self._parent or SparkSession.getActiveSession()
+        if parent is None:
+            parent = SparkSession.builder.getOrCreate() if is_submitted() else self._launch()
+        self._parent = parent
+        if "DeltaSparkSessionExtension" not in (parent.conf.get("spark.sql.extensions", None) or ""):
+            raise SluiceError('Spark runs without Delta. Pass --properties-file "$(sluice path spark.properties)".')
+        # A child has settings and views of its own, so the submitter's stay as they are.
+        session = parent.newSession()
+        session.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
+        session.conf.set("spark.sql.caseSensitive", "false")
+        for name, value in _s3_settings().items() if self._uses_s3 else ():
+            if not parent.conf.get(f"spark.hadoop.{name}", None):
+                session.conf.set(name, value)
+        return session
+
+    def _launch(self) -> SparkSession:
+        from pyspark import SparkConf, SparkContext
+        from pyspark.errors import PySparkRuntimeError
+        from pyspark.java_gateway import launch_gateway
+        from pyspark.sql import SparkSession
+
+        _require_java()
+        lines = resources.files("conf").joinpath("spark.properties").read_text().splitlines()
+        settings = dict(line.split(None, 1) for line in lines if line.strip() and not line.startswith("#"))
+        if self._uses_s3:
+            settings["spark.jars.packages"] += f",{_S3_PACKAGE}"
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        try:
+            # The JVM's own output would bury the summary, and its logs quote row values.
+            conf = SparkConf().setAppName("sluice").setAll(list(settings.items()))
+            gateway = launch_gateway(conf, {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL})  # type: ignore[no-untyped-call]
+            return SparkSession(SparkContext(conf=conf, gateway=gateway))
+        except PySparkRuntimeError:
+            raise SluiceError(
+                f"Spark did not start: it fetches {settings['spark.jars.packages']} from Maven Central on first use. "
+                "Check the network, or use --engine sail."
+            ) from None
+
+    def _address(self, uri: str) -> str:
+        return "s3a://" + uri.removeprefix(storage.S3) if storage.is_remote(uri) else f"file://{uri}"
+
+    def each(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        if not tasks or not self._may_be_a_cluster or re.fullmatch(r"local(\[.*\])?", self.session.sparkContext.master):
+            return super().each(work, tasks)
+
+        def attempt(task: Task) -> Result | Exception:
+            # Spark would retry the task, and then bury its message under two tracebacks.
+            try:
+                return work(task)
+            except (SluiceError, OSError) as error:
+                return error
+
+        results = []
+        for result in self.session.sparkContext.parallelize(tasks, min(len(tasks), 1000)).map(attempt).collect():
+            if isinstance(result, SluiceError | OSError):
+                raise result
+            results.append(result)
+        return results  # type: ignore[return-value]
+
+    def read_bronze(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
+        if not pieces:
+            return self.frame(schema.empty_table())
+        # As files, because Delta's reader hides the row index.
+        derived = {
+            LINE: f"coalesce({LINE}, _metadata.row_index + 1) as {LINE}",
+            # A path ends in DELIVERY/part-DIGEST.parquet, of 16 and 32 digits. A pattern would cost far more per row.
+            DELIVERY: f"substring(_metadata.file_path, -62, 16) as {DELIVERY}",
+        }
+        stored = pa.schema(field for field in schema if field.name != DELIVERY)
+        files = self.session.read.schema(ddl(stored)).parquet(*dict.fromkeys(self._address(p.uri) for p in pieces))
+        return files.selectExpr(*(derived.get(name, quoted(name)) for name in schema.names))
+
+
+def _s3_settings() -> dict[str, str]:
+    endpoint, region = storage.s3_endpoint(), storage.s3_region()
+    return {
+        **({"fs.s3a.endpoint": endpoint, "fs.s3a.path.style.access": "true"} if endpoint else {}),
+        **({"fs.s3a.endpoint.region": region} if region else {}),
+    }
+
+
+def _require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(os.path.join(home, "bin", "java") if home else "java")
+    said = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr if java else ""
+    version = re.search(r'version "(\d+)', said)
+    if not version or int(version[1]) < 17:
+        raise SluiceError("Spark needs Java 17 or later: install it and set JAVA_HOME, or use --engine sail.")

@@ -1,0 +1,51 @@
+"""Building and inspecting the text of Spark SQL expressions."""
+
+import re
+from collections.abc import Iterable
+
+from lakehouse.period import Period
+
+_STRING = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
+_PARAMETER = re.compile(rf"{_STRING}|--[^\n]*|(?<!:):(period_start|period_end)\b")
+_EVERY_COLUMN = re.compile(r"(?<!count)\(\s*\*\s*\)", re.IGNORECASE)
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def enclosed(expression: str) -> str:
+    # The line break ends a trailing comment.
+    return f"({expression}\n)"
+
+
+def is_in(expression: str, literals: Iterable[str]) -> str:
+    listed = ", ".join(literals)
+    return f"{expression} in ({listed})" if listed else "false"
+
+
+def uses_period(expression: str) -> bool:
+    return any(match[1] for match in _PARAMETER.finditer(expression))
+
+
+def bind_period(expression: str, period: Period | None) -> str:
+    """Put in the period's bounds as text: with Delta's extension on, Spark does not bind parameters."""
+    if period is None:
+        return expression
+    bounds = {"period_start": period.start, "period_end": period.end}
+    return _PARAMETER.sub(
+        lambda match: f"cast('{bounds[match[1]]} 00:00:00' as timestamp_ntz)" if match[1] else match[0], expression
+    )
+
+
+def mentioned(expression: str, names: Iterable[str]) -> list[str]:
+    """The names that the expression may read. It never misses one."""
+    if _EVERY_COLUMN.search(expression):
+        return list(names)
+    # A double-quoted word is text to Spark, so it goes out with the other strings.
+    words = set(re.findall(r"\w+", re.sub(rf"{_STRING}|--[^\n]*|/\*.*?\*/", " ", expression, flags=re.S).casefold()))
+    return [name for name in names if name.casefold() in words]

@@ -1,0 +1,104 @@
+"""Judging a measure. A gate returns a result; the caller decides whether to stop."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from lakehouse.contract.model import Gate, Level
+
+MASK = "***"
+# Sums of doubles depend on the order of the rows. Decimals and counts must agree exactly.
+_DOUBLE_TOLERANCE = 1e-11
+
+
+@dataclass(frozen=True)
+class GateResult:
+    rule: str
+    level: Level
+    passed: bool
+    observed: Any
+    expected: str
+    scope: str | None = None  # the period, file or gold table that was measured
+    waived: bool = False
+    advice: str | None = None
+
+    @property
+    def stops(self) -> bool:
+        return not self.passed and not self.waived and self.level is Level.CRITICAL
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule,
+            "level": self.level.value,
+            "passed": self.passed,
+            "observed": json_value(self.observed),
+            "expected": self.expected,
+            "scope": self.scope,
+            "waived": self.waived,
+        }
+
+    def __str__(self) -> str:
+        where = f" on {self.scope}" if self.scope else ""
+        if self.rule in ("input.readable", "input.schema"):
+            return f"{self.rule}{where}: {self.observed}"
+        return f"{self.rule}{where}: observed {shown(self.observed)}, expected {self.expected}"
+
+
+def judge(name: str, gate: Gate, observed: Any, history: Sequence[float] = ()) -> GateResult:
+    number = _as_number(observed)
+    passed, expected = number is not None, []
+    if gate.min is not None:
+        expected.append(f"at least {shown(gate.min)}")
+        passed = passed and number is not None and number >= gate.min
+    if gate.max is not None:
+        expected.append(f"at most {shown(gate.max)}")
+        passed = passed and number is not None and number <= gate.max
+    if near := gate.near_median:
+        within = f"within {shown((near.within * 100).normalize())}% of"
+        if history:
+            median = Decimal(str(statistics.median(history[-near.runs :])))
+            expected.append(f"{within} {shown(median.normalize())}, the median of {len(history[-near.runs :])} runs")
+            passed = passed and number is not None and abs(number - median) <= near.within * abs(median)
+        else:
+            expected.append(f"{within} the median, once there is one")
+    return GateResult(name, gate.level, passed, observed, " and ".join(expected))
+
+
+def reconcile(name: str, observed: Any, expected: Any, scope: str | None = None) -> GateResult:
+    return GateResult(name, Level.CRITICAL, agree(observed, expected), observed, f"exactly {shown(expected)}", scope)
+
+
+def agree(one: Any, other: Any) -> bool:
+    if one is None or other is None:
+        # Over no rows, a count is 0 where a sum of counts is null.
+        return not one and not other
+    if isinstance(one, float) or isinstance(other, float):
+        return math.isclose(one, other, rel_tol=_DOUBLE_TOLERANCE, abs_tol=1e-6)
+    return bool(one == other)
+
+
+def _as_number(value: Any) -> Decimal | None:
+    if not isinstance(value, int | float | Decimal):
+        return None
+    number = Decimal(str(value)) if isinstance(value, float) else Decimal(value)
+    return number if number.is_finite() else None
+
+
+def shown(value: Any) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, Decimal):
+        return f"{value:,f}"
+    return f"{value:,}" if isinstance(value, int | float) else str(value)
+
+
+def json_value(value: Any) -> Any:
+    """A value for JSON. A decimal that a double cannot spell becomes text."""
+    if isinstance(value, Decimal) and Decimal(str(float(value))) == value:
+        return float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value if value is None or isinstance(value, bool | int | float | str | list | dict) else str(value)

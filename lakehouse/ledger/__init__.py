@@ -1,0 +1,1 @@
+"""The ledger: what happened to every delivery, and what every run did."""

@@ -1,0 +1,90 @@
+"""Frozen dataclasses kept as the rows of a Delta table."""
+
+import io
+import json
+import types
+import typing
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import pyarrow as pa
+import pyarrow.json
+
+from lakehouse.data_files import DataFile, Layout, python_values, read_parquet, write_files
+from lakehouse.table import Author, Table
+
+_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    datetime: pa.timestamp("us", "UTC"),
+    list[str]: pa.list_(pa.string()),
+}
+_SMALL_BYTES = 256 * 2**10
+_MAX_SMALL_FILES = 16
+
+
+class _Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+Record = TypeVar("Record", bound=_Dataclass)
+
+
+class Records(Generic[Record]):
+    def __init__(self, table: Table, kind: type[Record]) -> None:
+        self.table, self._kind = table, kind
+        hints = {
+            name: typing.get_args(hint)[0] if isinstance(hint, types.UnionType) else hint
+            for name, hint in typing.get_type_hints(kind).items()
+        }
+        self._enums = {name: hint for name, hint in hints.items() if hint not in _TYPES and issubclass(hint, StrEnum)}
+        self.layout = Layout(
+            table.uri, pa.schema((name, _TYPES.get(hint, pa.string())) for name, hint in hints.items())
+        )
+
+    def read(self, files: Iterable[DataFile] | None = None) -> list[Record]:
+        records = []
+        for file in self.table.files() if files is None else files:
+            rows = self._rows(file)
+            columns = [self._values(rows[name], name) for name in self.layout.schema.names]
+            records += [self._kind(*values) for values in zip(*columns, strict=True)]
+        return records
+
+    def _values(self, column: pa.ChunkedArray, name: str) -> list[Any]:
+        values = python_values(column)
+        return list(map(self._enums[name], values)) if name in self._enums else values
+
+    def _rows(self, file: DataFile) -> pa.Table:
+        return read_parquet(f"{self.table.uri}/{file.path}").cast(self.layout.schema)
+
+    def append(
+        self,
+        author: Author,
+        records: Sequence[Record],
+        replacing: Sequence[DataFile] = (),
+        marks: Mapping[str, int] | None = None,
+        facts: Mapping[str, str] | None = None,
+        alone: bool = False,
+    ) -> list[DataFile]:
+        """Add records. Unless they must stay `alone` in their file, small files are folded in as they pile up."""
+        small = [file for file in self.table.files() if file.size < _SMALL_BYTES and file not in replacing]
+        folded = small if len(small) >= _MAX_SMALL_FILES and not alone else []
+        rows = pa.concat_tables([*map(self._rows, folded), self._as_table(records)])
+        files = write_files(self.layout, None, [rows.combine_chunks()])
+        self.table.commit(author, self.layout, files, [*replacing, *folded], facts, marks)
+        return files
+
+    def _as_table(self, records: Sequence[Record]) -> pa.Table:
+        # Through JSON, because building an array from Python values loads pandas, which doubles a short command.
+        names = self.layout.schema.names
+        lines = [json.dumps({name: getattr(record, name) for name in names}, default=str) for record in records]
+        text = "\n".join(lines or ["{}"]).encode()
+        return pyarrow.json.read_json(
+            io.BytesIO(text),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=self.layout.schema),
+        ).slice(0, len(records))

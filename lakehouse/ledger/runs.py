@@ -1,0 +1,125 @@
+"""One row per run. It is written when the run starts and replaced when it ends, so a run that died still shows."""
+
+import json
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from lakehouse.data_files import DataFile
+from lakehouse.errors import SluiceError
+from lakehouse.lake import Lake
+from lakehouse.ledger.records import Records
+from lakehouse.table import ABSENT, Author
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    PUBLISHED = "published"
+    UNCHANGED = "unchanged"
+    ABORTED = "aborted"
+    FAILED = "failed"
+
+    @property
+    def exit_code(self) -> int:
+        return {Status.PUBLISHED: 0, Status.UNCHANGED: 0, Status.ABORTED: 2}.get(self, 1)
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    run_id: str
+    command: str
+    status: Status
+    user: str
+    engine: str
+    contract_digest: str
+    started_at: datetime
+    ended_at: datetime | None = None
+    period: str | None = None
+    note: str | None = None
+    waived: list[str] = field(default_factory=list)
+    message: str | None = None
+    input: int = 0
+    good: int = 0
+    quarantined: int = 0
+    # JSON, as in RUN_SUMMARY.
+    gates: str = "[]"
+    deliveries: str = "[]"
+    versions: str = "{}"
+
+    @property
+    def gate_results(self) -> list[dict[str, Any]]:
+        return list(json.loads(self.gates))
+
+    @property
+    def files(self) -> list[dict[str, Any]]:
+        return list(json.loads(self.deliveries))
+
+    @property
+    def table_versions(self) -> dict[str, dict[str, int | None]]:
+        return dict(json.loads(self.versions))
+
+
+@dataclass(frozen=True)
+class ContractText:
+    contract_digest: str
+    text: str
+
+
+class RunLog:
+    def __init__(self, lake: Lake) -> None:
+        self._lake, self._records = lake, Records(lake.runs, RunRecord)
+        self._started: list[DataFile] = []
+
+    @cached_property
+    def runs(self) -> list[RunRecord]:
+        return sorted(self._records.read(), key=lambda run: run.started_at)
+
+    def find(self, run_id: str) -> RunRecord:
+        found = self.runs[-1:] if run_id == "last" else [run for run in self.runs if run.run_id.startswith(run_id)]
+        if len(found) != 1:
+            raise SluiceError(f"{run_id} names {len(found) or 'no'} runs. Give an id from `sluice audit history`.")
+        return found[0]
+
+    def last_good_contract(self) -> str | None:
+        """The digest of the last run's contract, if that run ended well."""
+        commit = next(self._lake.runs.history(), None)
+        return commit.facts.get("contract") if commit else None
+
+    def start(self, author: Author, run: RunRecord) -> None:
+        self._close_dead_run(author)
+        is_new = self.last_good_contract() != run.contract_digest
+        self._started = self._records.append(author, [run], marks={"open": 1}, alone=True)
+        contracts = Records(self._lake.contracts, ContractText)
+        if is_new and all(kept.contract_digest != run.contract_digest for kept in contracts.read()):
+            contracts.append(author, [ContractText(run.contract_digest, self._lake.contract.text)])
+
+    def finish(self, author: Author, run: RunRecord) -> None:
+        facts = {"contract": run.contract_digest} if run.status.exit_code == 0 else {}
+        self._records.append(author, [run], self._started, {"open": 0}, facts)
+        self.__dict__.pop("runs", None)
+
+    def _close_dead_run(self, author: Author) -> None:
+        """The caller holds the lock, so a run that is still open is dead."""
+        if not self._lake.runs.mark("open"):
+            return
+        for file in self._lake.runs.files():
+            runs = self._records.read([file])
+            if any(run.status is Status.RUNNING for run in runs):
+                closed = [self._as_dead(run) if run.status is Status.RUNNING else run for run in runs]
+                self._records.append(author, closed, [file], alone=True)
+
+    def _as_dead(self, run: RunRecord) -> RunRecord:
+        versions = run.table_versions
+        for table in self._lake.data_tables:
+            if table.name in versions:
+                before = versions[table.name]["before"]
+                own = [
+                    c.version
+                    for c in table.commits_since(ABSENT if before is None else before)
+                    if c.run_id == run.run_id
+                ]
+                versions[table.name]["after"] = max(own, default=before)
+        message = "The process died before the run ended."
+        return replace(run, status=Status.FAILED, message=message, versions=json.dumps(versions))

@@ -1,0 +1,144 @@
+"""What a layer needs in order to work, and the place where it leaves its results."""
+
+import contextlib
+import os
+import re
+import shlex
+import time
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from lakehouse.contract.model import Contract, Gate, digest_of, settings_of
+from lakehouse.engines.base import Engine
+from lakehouse.errors import SluiceError
+from lakehouse.expressions import mentioned
+from lakehouse.gates import MASK, GateResult, judge
+from lakehouse.lake import Lake
+from lakehouse.ledger.deliveries import Delivery, Ledger
+from lakehouse.ledger.runs import RunLog, Status
+from lakehouse.period import Period
+from lakehouse.table import Author
+
+
+@dataclass(frozen=True)
+class LookupFile:
+    """A lookup's digest is cheap. Its rows are read only by a run that has work to do."""
+
+    digest: str
+    rows: Callable[[], pa.Table]
+
+
+@dataclass
+class Findings:
+    gates: list[GateResult] = field(default_factory=list)
+    deliveries: dict[str, Delivery] = field(default_factory=dict)
+    accepted: list[Delivery] = field(default_factory=list)
+    set_aside: list[Delivery] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # they fail the run, but not before the rest is done
+    waiting: list[str] = field(default_factory=list)  # files that are still being written
+    buckets: int = 0
+    read_back: dict[str, dict[str, Any]] = field(default_factory=dict)
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Run:
+    author: Author
+    contract: Contract
+    lake: Lake
+    engine: Engine
+    log: RunLog
+    lookups: Mapping[str, LookupFile]
+    period: Period | None = None
+    waivers: Collection[str] = ()
+    note: str | None = None
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    tell: Callable[[str], None] = lambda _: None
+    progress: Callable[[str], None] = lambda _: None
+    findings: Findings = field(default_factory=Findings)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.lake)
+
+    def record(self, changed: Iterable[Delivery]) -> None:
+        self.findings.deliveries.update((event.delivery, event) for event in self.ledger.record(self.author, changed))
+
+    def fail_on(self, problem: SluiceError) -> None:
+        """A period needs every file. Other feeds go on with the rest, and fail at the end."""
+        if self.period:
+            raise problem
+        self.findings.problems.append(str(problem))
+
+    def scratch(self) -> str:
+        """A new restricted folder, which is removed when the run ends."""
+        return f"{self.lake.scratch}/{uuid.uuid4().hex}"
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.progress(name)
+        start, seconds = time.perf_counter(), self.findings.stage_seconds
+        try:
+            yield
+        finally:
+            seconds[name] = round(seconds.get(name, 0) + time.perf_counter() - start, 3)
+
+    def period_named(self, name: str | None) -> Period | None:
+        return Period.parse(name, self.contract.period.every) if name and self.contract.period else None
+
+    def lookup_digests(self, text: str) -> list[str]:
+        return [self.lookups[name].digest for name in mentioned(text, self.lookups)]
+
+    @cached_property
+    def rules_digest(self) -> str:
+        """Changes when the same bronze row could be tagged otherwise."""
+        rules = self.contract.rules
+        used = " ".join(f"{rule.text}\n{rule.lookup or ''}" for rule in rules.values())
+        stated = [(name, settings_of(rule)) for name, rule in rules.items()]
+        return digest_of(self.contract.reading_digest, self.contract.key, stated, self.lookup_digests(used))
+
+    @cached_property
+    def gates_digest(self) -> str:
+        """Changes when the same delivery could be judged otherwise."""
+        gates = self.contract.gates
+        used = " ".join(f"{gate.text}\n{gate.lookup or ''}" for gate in gates.values())
+        stated = [(name, settings_of(gate)) for name, gate in gates.items()]
+        gold = [(name, settings_of(table)) for name, table in self.contract.gold.items()]
+        return digest_of(self.rules_digest, stated, self.lookup_digests(used), gold)
+
+    def judge(
+        self, name: str, gate: Gate, observed: Any, scope: str | None, waived: Collection[str] = ()
+    ) -> GateResult:
+        result = judge(name, gate, observed, self._history(name) if gate.near_median else ())
+        # A count tells nothing of a value. Any other aggregate of a sensitive column may be one.
+        if mentioned(gate.text, self.contract.sensitive) and not re.match(r"\s*count|$", gate.measure or "", re.I):
+            result = replace(result, observed=MASK)
+        return replace(result, scope=scope, waived=not result.passed and (name in self.waivers or name in waived))
+
+    def _history(self, name: str) -> list[float]:
+        return [
+            gate["observed"]
+            for record in self.log.runs
+            if record.status is Status.PUBLISHED and record.command != "redrive"
+            for gate in record.gate_results
+            if gate["rule"] == name and (gate["passed"] or gate["waived"]) and isinstance(gate["observed"], int | float)
+        ]
+
+    def command_line(self, command: str, *arguments: str) -> str:
+        """A command for this feed that the user can paste."""
+        return command_line(self.lake, command, *arguments)
+
+
+def command_line(lake: Lake, command: str, *arguments: str) -> str:
+    words = [os.path.abspath(lake.contract.path), *arguments, "--lake", lake.root]
+    return f"sluice {command} {' '.join(map(_shell_word, words))}"
+
+
+def _shell_word(text: str) -> str:
+    # SQL is full of single quotes, which read better inside double ones where those are safe.
+    return f'"{text}"' if "'" in text and not re.search(r'["$`\\!]', text) else shlex.quote(text)

@@ -1,0 +1,39 @@
+"""What a stopped run tells the user."""
+
+from collections.abc import Sequence
+
+from lakehouse.contract.model import Level
+from lakehouse.errors import GateStop
+from lakehouse.gates import GateResult
+from lakehouse.ledger.deliveries import Delivery
+from lakehouse.run import Run
+
+UNTOUCHED = "Silver, quarantine and gold are untouched."
+_MAX_LISTED = 10
+
+
+def can_be_waived(gate: str) -> bool:
+    return not gate.startswith("recon.") and gate != "input.readable"
+
+
+def refusal(delivery: Delivery) -> GateResult:
+    """The failed gate of a file that did not reach bronze."""
+    gate = delivery.stopped_by[0]
+    expected = "a readable file" if gate == "input.readable" else "every column that is not optional"
+    return GateResult(gate, Level.CRITICAL, False, delivery.cause, expected, delivery.path)
+
+
+def describe(failed: Sequence[GateResult]) -> list[str]:
+    lines = []
+    for result in failed[:_MAX_LISTED]:
+        lines.append(f"  {result}")
+        lines += (f"    {line}" for line in (result.advice or "").splitlines())
+    return lines + ([f"  and {len(failed) - _MAX_LISTED} more"] if len(failed) > _MAX_LISTED else [])
+
+
+def stop(run: Run, failed: Sequence[GateResult], untouched: str) -> GateStop:
+    lines = [f"Feed {run.contract.feed} was stopped by:", *describe(failed), untouched]
+    if all(can_be_waived(result.rule) for result in failed):
+        waivers = " ".join(f"--waive {rule}" for rule in dict.fromkeys(result.rule for result in failed))
+        lines.append(f"If the data is right as it is, run again with {waivers} --note WHY")
+    return GateStop("\n".join(lines))

@@ -1,0 +1,1 @@
+"""What auditors ask: history, proof, verification and lineage."""

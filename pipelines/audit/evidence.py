@@ -1,0 +1,31 @@
+"""One self-contained page of evidence."""
+
+from datetime import UTC, datetime
+from importlib import resources
+
+import jinja2
+
+from lakehouse.gates import shown
+from lakehouse.lake import Lake
+from lakehouse.ledger.deliveries import Ledger
+from lakehouse.ledger.records import Records
+from lakehouse.ledger.runs import ContractText, RunLog
+from lakehouse.reveals import Reveal
+from pipelines.audit.history import Version, readable_tables
+
+
+def evidence_page(lake: Lake, versions: list[Version]) -> str:
+    environment = jinja2.Environment(autoescape=True, finalize=lambda value: "" if value is None else value)
+    environment.filters |= {"shown": shown, "time": lambda at: f"{at:%Y-%m-%d %H:%M:%S}" if at else ""}
+    template = resources.files(__package__).joinpath("evidence.html").read_text(encoding="utf-8")
+    readable = readable_tables(lake)
+    return environment.from_string(template).render(
+        lake=lake,
+        now=datetime.now(UTC),
+        versions=versions,
+        unread=[table.name for table in lake.data_tables if table not in readable],
+        runs=RunLog(lake).runs[::-1],
+        deliveries=sorted(Ledger(lake).deliveries.values(), key=lambda delivery: -delivery.event),
+        reveals=Records(lake.reveals, Reveal).read(),
+        contracts=Records(lake.contracts, ContractText).read(),
+    )

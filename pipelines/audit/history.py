@@ -1,0 +1,77 @@
+"""Delta history, joined to the ledger."""
+
+import contextlib
+import itertools
+from dataclasses import dataclass
+from datetime import datetime
+
+from lakehouse.errors import SluiceError, did_you_mean
+from lakehouse.lake import Lake
+from lakehouse.ledger.runs import RunLog, RunRecord
+from lakehouse.table import Commit, Table
+
+
+@dataclass(frozen=True)
+class Version:
+    table: str
+    version: int
+    at: datetime
+    operation: str
+    facts: dict[str, str]
+    run_id: str | None  # None: no run made it
+    user: str | None
+    command: str | None
+    status: str | None
+    files: list[str]
+    gates_passed: int
+    gates_failed: list[str]
+    waived: list[str]
+    note: str | None
+    contract: str | None
+
+
+def readable_tables(lake: Lake) -> list[Table]:
+    """An auditor who is no steward sees the history of all but the restricted tables."""
+    tables = []
+    for table in lake.data_tables:
+        with contextlib.suppress(SluiceError):
+            table.snapshot()
+            tables.append(table)
+    return tables
+
+
+def history(lake: Lake, table_name: str | None = None, limit: int | None = None) -> list[Version]:
+    """Newest first."""
+    lake.require_a_run()
+    tables = readable_tables(lake)
+    if table_name:
+        tables = [table for table in lake.data_tables if table_name in (table.name, *table.name.split("/"))]
+        if not tables:
+            raise SluiceError(
+                f"The feed has no table {table_name}.{did_you_mean(table_name, [t.name for t in lake.data_tables])}"
+            )
+    runs = {run.run_id: run for run in RunLog(lake).runs}
+    commits = [(table, commit) for table in tables for commit in itertools.islice(table.history(), limit)]
+    commits.sort(key=lambda pair: (pair[1].at, pair[1].version), reverse=True)
+    return [_joined(table, commit, runs.get(commit.run_id or "")) for table, commit in commits[:limit]]
+
+
+def _joined(table: Table, commit: Commit, run: RunRecord | None) -> Version:
+    gates = run.gate_results if run else []
+    return Version(
+        table.name,
+        commit.version,
+        commit.at,
+        commit.operation,
+        dict(commit.facts),
+        run and run.run_id,
+        run.user if run else commit.user,
+        run and run.command,
+        run and run.status.value,
+        list(dict.fromkeys(file["path"] for file in run.files)) if run else [],
+        sum(gate["passed"] for gate in gates),
+        list(dict.fromkeys(gate["rule"] for gate in gates if not gate["passed"])),
+        run.waived if run else [],
+        run and run.note,
+        run and run.contract_digest,
+    )

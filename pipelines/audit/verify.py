@@ -1,0 +1,148 @@
+"""The promises, computed again from the tables themselves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from lakehouse.engines.base import in_threads
+from lakehouse.errors import SluiceError
+from lakehouse.lake import CORRECTS, DELIVERY, LINE, Lake
+from lakehouse.ledger.deliveries import State
+from lakehouse.ledger.runs import RunRecord, Status
+from lakehouse.run import Run
+from lakehouse.table import ABSENT, Table
+from pipelines.audit.prove import file_problem
+from pipelines.audit.rebuild import gold_problems, kept_lookups
+from quarantine.reader import Reader, name_sql
+from quarantine.table import ID, STATUS, RowStatus, stored_name
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    covered: str
+    problems: list[str]
+
+
+def verify(run: Run) -> list[Check]:
+    """`run` is a rehearsal. It reads the versions that the ledger has settled, so a run may be going on."""
+    lake = run.lake
+    versions = {table.name: run.ledger.settled_version(table) for table in lake.row_tables}
+    tables = [table for table in (*lake.data_tables, *lake.ledger_tables) if table.snapshot()]
+    run.engine.warm()
+    run.lookups = kept_lookups(run, {})
+    lake.runs.refresh()  # It must know every run whose commits were just seen.
+    checks = [_commits(run, tables), _files(lake, tables)]
+    reader = Reader(lake, versions, masked=False)
+    accepted = run.ledger.in_state(State.ACCEPTED)
+    rows = f"{sum(each.rows or 0 for each in accepted):,} rows of {len(accepted):,} deliveries"
+    for name, covered, problems in (
+        ("accounted", rows, _accounted(run, reader, versions)),
+        ("once", rows, _once(run, reader, versions)),
+        ("reconciled", f"{len(lake.gold)} gold table(s)", gold_problems(run)),
+    ):
+        try:
+            checks.append(Check(name, covered, list(problems)))
+        except SluiceError as error:
+            checks.append(Check(name, covered, [f"This could not be computed. {error}"]))
+    return checks
+
+
+def _commits(run: Run, tables: list[Table]) -> Check:
+    runs, problems, count = {record.run_id: record for record in run.log.runs}, [], 0
+    for table in tables:
+        for commit in table.history():
+            count += 1
+            # An alert or a reveal is no run, but has an id all the same.
+            needs_a_run = table not in (run.lake.alerts, run.lake.reveals, run.lake.runs)
+            if not commit.run_id or (needs_a_run and not _made(runs.get(commit.run_id), table, commit.version)):
+                when = f"{commit.at:%Y-%m-%d %H:%M:%S}"
+                problems.append(
+                    f"{table.name} version {commit.version} ({commit.operation}, {when}) was made by no run."
+                )
+    for record in runs.values():
+        for table in run.lake.data_tables:
+            if (after := record.table_versions.get(table.name, {}).get("after")) is not None and after > table.version:
+                problems.append(f"{table.name} version {after} is missing from its log.")
+    return Check("commits", f"{count:,} commits", list(dict.fromkeys(problems)))
+
+
+def _made(run: RunRecord | None, table: Table, version: int) -> bool:
+    span = run.table_versions.get(table.name) if run else None
+    if run is None or span is None:
+        return run is not None
+    before, after = (ABSENT if span[side] is None else span[side] or 0 for side in ("before", "after"))
+    return before < version and (version <= after or run.status is Status.RUNNING)
+
+
+def _files(lake: Lake, tables: list[Table]) -> Check:
+    window_start = datetime.now(UTC) - timedelta(days=lake.contract.history_days)
+    files = [
+        (table, path, life.added_in)
+        for table in tables
+        for path, life in table.file_history().items()
+        if life.removed_at is None or life.removed_at >= window_start
+    ]
+    found = in_threads(lambda file: file_problem(file[0], file[1]), files)
+    problems = [
+        f"{table.name} version {table.version if version is None else version}: {problem}"
+        for (table, _, version), problem in zip(files, found, strict=True)
+        if problem
+    ]
+    return Check("files", f"{len(files):,} data files", problems)
+
+
+def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[str]:
+    """Promise 1, by the count and the sum of the hashes of each delivery's rows."""
+    layout = run.lake.silver.layout(versions["silver"])
+    if layout is None:
+        return
+    if any(each.read_with != run.contract.reading_digest for each in run.ledger.in_state(State.ACCEPTED)):
+        run.tell("warning: The contract's columns changed since the last run. The lake is checked as it is.")
+    bronze_names = set(reader.query("from bronze limit 0").column_names)
+    names = [name for name in layout.schema.names if name != DELIVERY and name in bronze_names]
+
+    def totals(table: str) -> dict[str, tuple[int, int]]:
+        columns = ", ".join(name_sql(stored_name(name) if table == "quarantine" else name) for name in names)
+        rows = reader.rows(f"select {DELIVERY}, count(*) as n, sum(hash({columns})) as h from {table} group by 1")
+        return {row[DELIVERY]: (row["n"], int(row["h"])) for row in rows}
+
+    bronze, silver, quarantine = totals("bronze"), totals("silver"), totals("quarantine")
+    where = f"silver version {versions['silver']} and quarantine version {versions['quarantine']}"
+    accepted = {delivery.delivery: delivery for delivery in run.ledger.in_state(State.ACCEPTED)}
+    for name, delivery in accepted.items():
+        landed, good, bad = (table.get(name, (0, 0)) for table in (bronze, silver, quarantine))
+        if not landed[0] == good[0] + bad[0] == delivery.rows:
+            counts = f"{delivery.rows:,} rows arrived, bronze has {landed[0]:,}, and {good[0]:,} + {bad[0]:,} are in"
+            yield f"{delivery.label}: {counts} {where}."
+        elif landed[1] != good[1] + bad[1]:
+            yield f"{delivery.label}: the rows in {where} are not those in bronze."
+    for name in silver.keys() - accepted.keys():
+        yield f"silver version {versions['silver']} holds rows of {name}, which is not accepted."
+    for row in reader.rows(f"select distinct {DELIVERY} from quarantine where {STATUS} = '{RowStatus.OPEN}'"):
+        if row[DELIVERY] not in accepted:
+            yield f"quarantine version {versions['quarantine']} has open rows of {row[DELIVERY]}, which is not accepted."
+
+
+def _once(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[str]:
+    """Promise 5: no key twice, no row corrected twice, and no corrected row that is in silver too."""
+    if versions["silver"] == ABSENT:
+        return
+    accepted = f"{DELIVERY} in (select delivery from deliveries where state = '{State.ACCEPTED}')"
+    corrections = f"select {CORRECTS} as {ID} from bronze where {CORRECTS} is not null and {accepted}"
+    redriven = f"select {ID} from quarantine where {STATUS} = '{RowStatus.REDRIVEN}' and {accepted}"
+    quarantine, silver = (f"{name} version {versions[name]}" for name in ("quarantine", "silver"))
+    faults = {
+        f"rows are in {quarantine} twice": f"select 1 from quarantine group by {DELIVERY}, {LINE} having count(*) > 1",
+        f"corrections have no re-driven original of their own in {quarantine}": f"{corrections} except all {redriven}",
+        f"re-driven rows in {quarantine} have no correction": f"{redriven} except all {corrections}",
+    }
+    if run.contract.key and all(each.tagged_with == run.rules_digest for each in run.ledger.in_state(State.ACCEPTED)):
+        key = list(map(name_sql, run.contract.key))
+        has_one = " or ".join(f"{part} is not null" for part in key)
+        faults[f"keys are in {silver} twice"] = (
+            f"select 1 from silver where {has_one} group by {', '.join(key)} having count(*) > 1"
+        )
+    for fault, sql in faults.items():
+        if found := reader.rows(f"select count(*) as n from ({sql})")[0]["n"]:
+            yield f"{found:,} {fault}."

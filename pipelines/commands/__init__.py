@@ -1,0 +1,1 @@
+"""The subcommands of `sluice`: each turns arguments into a call, and its result into text."""

@@ -1,0 +1,96 @@
+"""The three layers as steps of a run, alone and chained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from bronze.finding import Found, find_files
+from bronze.ingest import ingest
+from gold.definition import define
+from lakehouse.contract.loading import beside
+from lakehouse.errors import GateStop, SluiceError
+from lakehouse.ledger.deliveries import State
+from lakehouse.run import Run
+from lakehouse.stops import UNTOUCHED, stop
+from lakehouse.storage import locate
+from lakehouse.table import ABSENT
+from pipelines.unblocking import taking_back_stopped_deliveries
+from silver.plan import Request
+from silver.settle import settle
+
+if TYPE_CHECKING:
+    from gold.scope import Backfill
+
+
+def run_layers(run: Run, files: Sequence[Found]) -> None:
+    bronze_layer(run, files)
+    silver_layer(run)
+    stop_if_all_were_refused(run)
+    gold_layer(run)
+
+
+def files_for(run: Run, places: Sequence[str]) -> list[Found]:
+    contract = run.contract
+    if contract.period and not run.period:
+        raise SluiceError(f"{contract.path} takes one {contract.period.every} at a time. Say which with --period.")
+    if not places and not contract.source:
+        raise SluiceError(f"{contract.path} has no source. Add one, or name the files with --files.")
+    sources = [
+        beside(contract, place.replace("{period}", run.period.name if run.period else "")) for place in contract.source
+    ]
+    files = find_files(map(locate, places), must_exist=True) if places else find_files(sources, must_exist=False)
+    if run.period and not files:
+        raise SluiceError(f"No file found for {run.period.name} in {', '.join(places or sources)}. Check the path.")
+    return files
+
+
+def bronze_layer(run: Run, files: Sequence[Found]) -> None:
+    with run.stage("bronze"):
+        follow_the_columns(run)
+        ingest(run, files)
+
+
+def silver_layer(run: Run, request: Request | None = None) -> None:
+    with run.stage("silver"):
+        follow_the_columns(run)
+        settle(run, request)
+
+
+def gold_layer(run: Run, backfill: Backfill | None = None) -> None:
+    with run.stage("gold"):
+        try:
+            _publish(run, backfill)
+        except GateStop:
+            if not (request := taking_back_stopped_deliveries(run)):
+                raise
+            run.findings.gates = [gate for gate in run.findings.gates if not (gate.scope or "").startswith("gold/")]
+            settle(run, request)
+            run.findings.set_aside += request.leaving
+            _publish(run, backfill)
+
+
+def follow_the_columns(run: Run) -> None:
+    landed = [delivery for delivery in run.ledger.deliveries.values() if delivery.rows is not None]
+    if any(delivery.read_with != run.contract.reading_digest for delivery in landed):
+        from bronze.retype import retype
+
+        retype(run, landed)
+
+
+def stop_if_all_were_refused(run: Run) -> None:
+    found = run.findings
+    is_waiting = any(delivery.state is State.PENDING for delivery in found.deliveries.values())
+    if found.set_aside and not found.accepted and not is_waiting:
+        raise stop(run, [gate for gate in found.gates if gate.stops], UNTOUCHED)
+
+
+def _publish(run: Run, backfill: Backfill | None) -> None:
+    if run.lake.silver.version == ABSENT:
+        return
+    tables = [define(run, name) for name in run.contract.gold]
+    if behind := [gold for gold in tables if backfill or gold.is_behind(run.lake.silver)]:
+        run.engine.warm()
+        from gold.publish import publish
+
+        publish(run, behind, backfill)

@@ -1,0 +1,62 @@
+"""The state of a feed at a glance, from the ledger alone."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gold.definition import SILVER_VERSION, last_build
+from lakehouse.lake import Lake
+from lakehouse.ledger.deliveries import Delivery, Ledger, State
+from lakehouse.ledger.runs import RunLog, RunRecord
+from pipelines.freshness import Freshness, freshness
+
+
+@dataclass(frozen=True)
+class GoldStatus:
+    table: str
+    version: int | None
+    rows: int
+    published_at: datetime | None
+    silver_version: int | None
+    is_behind_silver: bool
+
+
+@dataclass(frozen=True)
+class FeedStatus:
+    feed: str
+    states: dict[str, int]
+    accepted_rows: int
+    good: int
+    quarantined: int
+    recent: list[Delivery]
+    set_aside: list[Delivery]
+    gold: list[GoldStatus]
+    runs: list[RunRecord]  # newest first
+    freshness: Freshness | None
+
+
+def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
+    lake.require_a_run()
+    ledger = Ledger(lake)
+    accepted = ledger.in_state(State.ACCEPTED)
+    gold = []
+    for table in lake.gold.values():
+        build = last_build(table)
+        silver = int(build.facts[SILVER_VERSION]) if build and SILVER_VERSION in build.facts else None
+        is_behind = any(not commit.is_upkeep for commit in lake.silver.commits_since(-1 if silver is None else silver))
+        rows = sum(file.rows or 0 for file in table.files())
+        gold.append(
+            GoldStatus(table.name, table.version if build else None, rows, build and build.at, silver, is_behind)
+        )
+    return FeedStatus(
+        lake.contract.feed,
+        dict(Counter(delivery.state.value for delivery in ledger.deliveries.values())),
+        sum(delivery.rows or 0 for delivery in accepted),
+        sum(delivery.good for delivery in accepted),
+        sum(delivery.quarantined for delivery in accepted),
+        sorted(ledger.deliveries.values(), key=lambda delivery: -delivery.event)[:most],
+        ledger.in_state(State.HELD, State.REJECTED),
+        gold,
+        RunLog(lake).runs[::-1][:most],
+        freshness(lake, datetime.now(UTC)),
+    )

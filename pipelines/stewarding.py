@@ -1,0 +1,125 @@
+"""What stewards do to a feed. The commands and the console call these."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gold.preview import Effect, effects
+from lakehouse.bronze_rows import Piece
+from lakehouse.data_files import read_parquet, write_files
+from lakehouse.errors import SluiceError
+from lakehouse.gates import MASK, GateResult
+from lakehouse.lake import CORRECTS, DELIVERY, LINE
+from lakehouse.ledger.deliveries import State
+from lakehouse.run import Run
+from pipelines.layers import follow_the_columns, gold_layer, silver_layer
+from pipelines.options import require_a_note
+from quarantine.closed import CLOSED
+from quarantine.corrections import Corrections, enter, make_corrections
+from quarantine.edits import Edits, assigned, from_file
+from quarantine.queries import Selection
+from quarantine.reader import Reader
+from quarantine.table import STATUS, RowStatus, layout_of, parse_id
+from silver.judging import judge_plan
+from silver.plan import Request, make_plan
+from silver.tagged_rows import TaggedRows
+
+# Edits are made under the lock, from quarantine as it is then.
+EditsOf = Callable[[Run], Edits]
+
+
+def edited_file(path: str) -> EditsOf:
+    return lambda run: from_file(Reader(run.lake, masked=False), path)
+
+
+def assignments(selection: Selection, sets: Sequence[str], reveal: bool) -> EditsOf:
+    return lambda run: assigned(Reader.for_user(run.lake, "redrive", reveal), selection, sets)
+
+
+def redrive(run: Run, edits_of: EditsOf) -> None:
+    require_a_note(run.note)
+    # A correction that a dead run left behind goes first, so that its rows are no longer open.
+    if _pending_corrections(run).arriving or not run.lake.quarantine.has_shape(layout_of(run.lake)):
+        silver_layer(run, _pending_corrections(run))
+    with run.stage("bronze"):
+        follow_the_columns(run)
+        run.engine.warm()
+        corrections = make_corrections(run, edits_of(run))
+        tell_what_was_left(run, corrections)
+        if corrections.each:
+            enter(run, corrections)
+    silver_layer(run, _pending_corrections(run))
+    gold_layer(run)
+
+
+def _pending_corrections(run: Run) -> Request:
+    return Request([delivery for delivery in run.ledger.in_state(State.PENDING) if delivery.parent])
+
+
+def tell_what_was_left(run: Run, corrections: Corrections) -> None:
+    if corrections.not_open:
+        run.tell(f"{corrections.not_open:,} row(s) are no longer open, and were left.")
+    if corrections.unedited:
+        run.tell(
+            f"{corrections.unedited:,} row(s) were not edited, and stay open. To try them as they are, use --where."
+        )
+    if not (corrections.each or corrections.not_open or corrections.unedited):
+        run.tell("No open row matches.")
+
+
+@dataclass(frozen=True)
+class Preview:
+    rows: int
+    passing: int
+    still_bad: dict[str, int]  # rows by reason
+    cells_changed: int
+    changes: list[dict[str, Any]]  # the first ones: quarantine_id, column, before, after
+    gates: list[GateResult]
+    gold: list[Effect]
+
+
+def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int = 50) -> Preview:
+    """What a re-drive would do. `run` is a rehearsal."""
+    if any(each.read_with != run.contract.reading_digest for each in run.ledger.in_state(State.ACCEPTED)):
+        raise SluiceError("The contract's columns changed since the last run. Run the feed once, then try again.")
+    corrections = make_corrections(run, edits_of(run))
+    tell_what_was_left(run, corrections)
+    changes = corrections.changes.slice(0, most_changes).to_pylist()
+    for change in (change for change in changes if change["column"] in run.contract.sensitive and not reveal):
+        change.update(before=change["before"] and MASK, after=change["after"] and MASK)
+    if not corrections.each:
+        return Preview(0, 0, {}, 0, [], [], [])
+
+    judgement = judge_plan(_tagged_outside_bronze(run, corrections), verdicts_if_stopped=True)
+    still_bad: Counter[str] = Counter()
+    passing = []
+    for correction in corrections.each:
+        name, rows = correction.delivery.delivery, correction.rows
+        for verdicts in map(read_parquet, judgement.verdicts.get(name, ())):
+            still_bad.update(pc.list_flatten(verdicts["reasons"]).to_pylist())
+            rows = rows.filter(pc.invert(pc.is_in(rows[LINE], verdicts[LINE].combine_chunks())))
+        passing.append(rows.select(list(run.contract.columns)).append_column(DELIVERY, pa.repeat(name, rows.num_rows)))
+    added = pa.concat_tables(passing)
+    gates = [result for results in judgement.gates.values() for result in results]
+    total = sum(correction.rows.num_rows for correction in corrections.each)
+    return Preview(
+        total, added.num_rows, dict(still_bad), corrections.changes.num_rows, changes, gates, effects(run, added)
+    )
+
+
+def _tagged_outside_bronze(run: Run, corrections: Corrections) -> TaggedRows:
+    layout, pieces, originals = replace(run.lake.bronze_layout, uri=run.scratch()), {}, []
+    for correction in corrections.each:
+        name = correction.delivery.delivery
+        pieces[name] = [
+            Piece(name, f"{layout.uri}/{file.path}") for file in write_files(layout, name, [correction.rows])
+        ]
+        originals += filter(None, map(parse_id, correction.rows[CORRECTS].to_pylist()))
+    tagged = TaggedRows(run, make_plan(run, Request([each.delivery for each in corrections.each])), pieces)
+    closing = [{DELIVERY: delivery, LINE: line, STATUS: RowStatus.REDRIVEN.value} for delivery, line in originals]
+    tagged.closed = pa.concat_tables([tagged.closed, pa.Table.from_pylist(closing, CLOSED)])
+    return tagged

@@ -1,0 +1,1 @@
+"""The restricted table, steward queries and corrections."""

@@ -1,0 +1,44 @@
+"""The rows that stewards have dealt with. They stay in quarantine, whatever the rules say later."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakehouse.data_files import read_parquet
+from lakehouse.lake import CORRECTS, DELIVERY, LINE, Lake
+from lakehouse.ledger.deliveries import Delivery, Ledger
+from quarantine.table import CLOSED_BY, CLOSURE, STATUS, RowStatus, id_prefix
+
+CLOSED = pa.schema([(DELIVERY, pa.string()), (LINE, pa.int64()), *CLOSURE])
+
+
+def closed_rows(lake: Lake, ledger: Ledger, of: Sequence[Delivery], current: Iterable[Delivery]) -> pa.Table:
+    """A row is re-driven for as long as its correction is `current`. No value of any row is read."""
+    wanted = {delivery.delivery for delivery in of}
+    corrections = [delivery for delivery in current if delivery.parent in wanted]
+    tables = [CLOSED.empty_table(), *_redriven(lake, ledger, corrections), *_dismissed(lake, wanted)]
+    return pa.concat_tables(table.select(CLOSED.names).cast(CLOSED) for table in tables)
+
+
+def _redriven(lake: Lake, ledger: Ledger, corrections: list[Delivery]) -> Iterator[pa.Table]:
+    files = lake.bronze.files_by_partition() if corrections else {}
+    for correction in corrections:
+        assert correction.parent
+        made = ledger.first_event(correction)
+        for file in files.get(correction.delivery, ()):
+            ids = read_parquet(f"{lake.bronze.uri}/{file.path}", [CORRECTS])[CORRECTS]
+            lines = pc.utf8_slice_codeunits(ids, len(id_prefix(correction.parent))).cast(pa.int64())
+            same = (correction.parent, RowStatus.REDRIVEN.value, made.user, made.recorded_at, made.note)
+            names = (DELIVERY, *CLOSURE.names)
+            yield pa.table(
+                {LINE: lines} | {name: pa.repeat(value, len(ids)) for name, value in zip(names, same, strict=True)}
+            )
+
+
+def _dismissed(lake: Lake, wanted: set[str]) -> Iterator[pa.Table]:
+    for file in (file for file in lake.quarantine.files() if file.partition in wanted):
+        rows = read_parquet(f"{lake.quarantine.uri}/{file.path}", [LINE, *CLOSURE.names])
+        # An exact duplicate is dismissed by nobody, and comes back if its twin leaves.
+        rows = rows.filter(pc.and_(pc.equal(rows[STATUS], RowStatus.DISMISSED.value), rows[CLOSED_BY].is_valid()))
+        yield rows.append_column(DELIVERY, pa.repeat(file.partition, rows.num_rows))

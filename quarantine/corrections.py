@@ -1,0 +1,146 @@
+"""Corrections: edited rows, which enter bronze as a delivery of their own and meet the same rules as any row."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bronze.formats.source import Chunk
+from bronze.typed_rows import typed_rows
+from bronze.values.conversion import as_text
+from bronze.values.rescued import rescued_column, rescued_values
+from bronze.values.spellings import decide
+from lakehouse.arrays import flat, only_where, trimmed
+from lakehouse.contract.model import Column, Contract
+from lakehouse.data_files import write_files
+from lakehouse.errors import SluiceError
+from lakehouse.lake import CORRECTS, DELIVERY, LINE, MALFORMED, RESCUED
+from lakehouse.ledger.deliveries import Delivery, State
+from lakehouse.run import Run
+from quarantine.edits import Edits
+from quarantine.queries import Selection, rows_sql
+from quarantine.reader import Reader
+from quarantine.table import ID, STATUS, RowStatus, stored_name
+
+
+@dataclass(frozen=True)
+class Correction:
+    delivery: Delivery
+    rows: pa.Table  # as bronze will hold them
+
+
+@dataclass(frozen=True)
+class Corrections:
+    each: list[Correction]  # one for each delivery whose rows are corrected
+    changes: pa.Table  # quarantine_id, column, before, after
+    not_open: int
+    unedited: int
+
+
+def make_corrections(run: Run, edits: Edits) -> Corrections:
+    reader = Reader(run.lake, masked=False)
+    positions = pa.array(np.arange(len(edits.ids)))
+    reader.add("_edited", pa.table({ID: pa.array(edits.ids, pa.string()), "_position": positions}))
+    rows_sql(reader, Selection())
+    found = reader.query(f"from quarantine join _edited using ({ID}) order by {DELIVERY}, {LINE}")
+    originals = found.filter(pc.equal(found[STATUS], RowStatus.OPEN.value)).combine_chunks()
+    cells = {
+        name: pa.array(texts, pa.string()).take(flat(originals["_position"])) for name, texts in edits.cells.items()
+    }
+    rows, changes = _corrected(run, originals, cells, edits.delimiter)
+    rows = rows.append_column(DELIVERY, originals[DELIVERY])
+    if edits.needs_a_change:
+        rows = rows.filter(pc.is_in(rows[CORRECTS], flat(changes[ID])))
+    if edits.ids and not found.num_rows:
+        raise SluiceError(f"None of these ids is in {run.lake.quarantine.uri}. Check --lake, or export the rows again.")
+    each = list(_by_parent(run, rows))
+    return Corrections(each, changes, len(edits.ids) - originals.num_rows, originals.num_rows - rows.num_rows)
+
+
+def _corrected(
+    run: Run, originals: pa.Table, cells: dict[str, pa.Array], delimiter: str | None
+) -> tuple[pa.Table, pa.Table]:
+    """Only edited cells are converted. The others keep their typed values, so nothing can alter them."""
+    contract, size, ids = run.contract, originals.num_rows, flat(originals[ID])
+    typed = _typed(run, cells, size, delimiter)
+    kept, failed = rescued_values(flat(originals[RESCUED])), rescued_values(flat(typed[RESCUED]))
+    no_text = pa.nulls(size, pa.string())
+    columns, changes = {}, [_CHANGES.empty_table()]
+    for name, column in contract.columns.items():
+        columns[name] = old = flat(originals[stored_name(name)]).cast(column.arrow)
+        if name not in cells:
+            continue
+        is_edited, old_raw = cells[name].is_valid(), kept.get(name, no_text)
+        columns[name] = pc.if_else(is_edited, flat(typed[name]), old)
+        kept[name] = pc.if_else(is_edited, failed.get(name, no_text), old_raw)
+        before, after = pc.coalesce(as_text(old), old_raw), pc.coalesce(as_text(columns[name]), kept[name])
+        differs = pc.or_(pc.not_equal(before, after).fill_null(False), pc.not_equal(before.is_null(), after.is_null()))
+        differs = pc.or_(differs, pc.not_equal(old.is_null(), columns[name].is_null()))
+        changes.append(pa.table([ids, pa.repeat(name, size), before, after], schema=_CHANGES).filter(differs))
+    changed = pa.concat_tables(changes).combine_chunks()
+    if MALFORMED in kept:
+        # A steward who fills in the cells of a malformed line has read it.
+        kept[MALFORMED] = only_where(pc.invert(pc.is_in(ids, flat(changed[ID]))), kept[MALFORMED])
+    return pa.table({**columns, RESCUED: rescued_column(kept, size), CORRECTS: ids}), changed
+
+
+_CHANGES = pa.schema([(ID, pa.string()), ("column", pa.string()), ("before", pa.string()), ("after", pa.string())])
+
+
+def _typed(run: Run, cells: dict[str, pa.Array], size: int, delimiter: str | None) -> pa.Table:
+    contract, lines = run.contract, pa.array(np.arange(1, size + 1))
+    texts = {name: only_where(pc.not_equal(text, ""), text) for name, text in cells.items()}
+    mark = None if delimiter == ";" else "."
+    # The steward's spreadsheet need not write dates and numbers as the vendor does, so only their cells are evidence.
+    columns = {name: _for_a_steward(contract, name) for name in contract.columns}
+    spellings = decide(
+        lambda: ((name, trimmed(text), lines) for name, text in texts.items()), columns, None, mark, False
+    )
+    if spellings.doubts:
+        advice = "Write dates as 2024-01-31, and numbers without thousands separators, as 1234.50."
+        raise SluiceError(
+            f"An edited cell can be read in two ways. {spellings.doubts[0].message.split(', the first')[0]}. {advice}"
+        )
+    return typed_rows([Chunk(texts, lines)], columns, spellings.of, [])
+
+
+def _for_a_steward(contract: Contract, name: str) -> Column:
+    column = contract.columns[name]
+    is_a_count = (column.format or "").startswith(("epoch", "spreadsheet"))
+    return column if is_a_count else column.model_copy(update={"format": None})
+
+
+def _by_parent(run: Run, rows: pa.Table) -> Iterator[Correction]:
+    start = 0
+    for counted in pc.value_counts(rows[DELIVERY]).to_pylist():
+        parent, size = run.ledger.deliveries[counted["values"]], counted["counts"]
+        own = rows.slice(start, size).drop_columns(DELIVERY).append_column(LINE, pa.array(np.arange(1, size + 1)))
+        start += size
+        # The same edits of the same rows are the same delivery.
+        content = json.dumps({name: as_text(flat(own[name])).to_pylist() for name in own.column_names})
+        digest = hashlib.sha256(content.encode()).hexdigest()
+        delivery = Delivery(
+            digest[:16],
+            State.PENDING,
+            run.ledger.origin(parent).path,
+            digest,
+            parent.period,
+            parent.delivery,
+            arrival=run.ledger.next_arrival,
+            rows=size,
+            note=run.note,
+            read_with=run.contract.reading_digest,
+        )
+        yield Correction(delivery, own)
+
+
+def enter(run: Run, corrections: Corrections) -> None:
+    layout, present = run.lake.bronze_layout, run.lake.bronze.files_by_partition()
+    new = [each for each in corrections.each if each.delivery.delivery not in present]
+    if files := [file for each in new for file in write_files(layout, each.delivery.delivery, [each.rows])]:
+        run.lake.bronze.commit(run.author, layout, files)
+    run.record(each.delivery for each in corrections.each)

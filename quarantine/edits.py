@@ -1,0 +1,171 @@
+"""What a steward changed: read from an edited export, or computed from assignments."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pyarrow as pa
+
+from bronze.formats.opening import open_source
+from bronze.formats.source import Unreadable, distinct_names
+from bronze.typed_rows import Matcher
+from bronze.values.conversion import as_text
+from lakehouse import storage
+from lakehouse.contract.model import Contract, Reading, name_key
+from lakehouse.errors import SluiceError, did_you_mean
+from lakehouse.gates import MASK
+from lakehouse.lake import LINE
+from quarantine.export import GUARD
+from quarantine.queries import Selection, cell_sql, rows_sql
+from quarantine.reader import Reader, name_sql
+from quarantine.table import ID, STATUS, parse_id, stored_name
+
+_NOT_VALUES = {name_key(name) for name in (ID, "reasons", STATUS)}
+
+
+@dataclass(frozen=True)
+class Edits:
+    ids: list[str]
+    cells: Mapping[str, Sequence[str | None]]  # by column, one per id: None leaves a cell, and "" empties it
+    needs_a_change: bool = False  # a row whose cells all come out as they were is left open
+    delimiter: str | None = None
+
+
+def assigned(reader: Reader, selection: Selection, assignments: Sequence[str]) -> Edits:
+    """Each assignment is `column = expression`. With none, the rows are re-driven as they are."""
+    contract, expressions = reader.lake.contract, {}
+    for assignment in assignments:
+        name, _, sql = (part.strip() for part in assignment.partition("="))
+        column = _column_named(contract, name.strip('"`'))
+        if not column or not sql or column in expressions:
+            advice = "" if column else did_you_mean(name, contract.columns)
+            raise SluiceError(f"--set takes each column of the feed once, as in --set 'column = expression'.{advice}")
+        expressions[column] = f"coalesce(({sql}\n)::varchar, '') as {name_sql(column)}"
+    found = reader.query(f"select {', '.join([ID, *expressions.values()])} {rows_sql(reader, selection)}")
+    cells = {name: found[name].to_pylist() for name in expressions}
+    if contract.sensitive and any(MASK in text for texts in cells.values() for text in texts):
+        raise SluiceError("--set would write a masked value. Add --reveal to compute from a sensitive column.")
+    return Edits(found[ID].to_pylist(), cells)
+
+
+def from_file(reader: Reader, path: str) -> Edits:
+    """`reader` must not mask: each cell is compared with the value that was exported."""
+    contract = reader.lake.contract
+    try:
+        sheet, delimiter = _read_sheet(storage.locate(path))
+    except Unreadable as error:
+        raise SluiceError(f"Cannot read {path}. {error}") from None
+    except OSError:
+        raise SluiceError(f"Cannot read {path}. Check the path and its permissions.") from None
+    ids = _ids(path, sheet)
+    columns = _columns(path, contract, sheet)
+    reader.add("_sheet", pa.table({ID: pa.array(ids, pa.string()), "_position": pa.array(range(len(ids)), pa.int64())}))
+    stored = [f"{cell_sql(reader, stored_name(column))} as {name_sql(column)}" for column in columns.values()]
+    rows_sql(reader, Selection())
+    exported = reader.query(
+        f"select {', '.join([LINE, *stored])} from _sheet left join quarantine using ({ID}) order by _position"
+    )
+    is_guarded = delimiter is not None
+    cells = {
+        column: [
+            _edit(now, was, is_guarded, contract.columns[column].type)
+            for now, was in zip(sheet[name], exported[column].to_pylist(), strict=True)
+        ]
+        for name, column in columns.items()
+    }
+    return Edits(ids, cells, needs_a_change=True, delimiter=delimiter)
+
+
+def _column_named(contract: Contract, name: str) -> str | None:
+    by_stored = {name_key(stored_name(column)): column for column in contract.columns}
+    return by_stored.get(name_key(name)) or Matcher(contract.columns)(name)
+
+
+def _columns(path: str, contract: Contract, sheet: dict[str, list[str]]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for name in sheet:
+        if name.startswith(("_", "#")) or name_key(name) in _NOT_VALUES:
+            continue
+        column = _column_named(contract, re.sub(r"#\d+$", "", name))
+        if column is None or column in columns.values():
+            raise SluiceError(
+                f"{path} has a column {name} that is repeated, or not the feed's.{did_you_mean(name, contract.columns)} "
+                "To keep a column of your own, begin its name with an underscore."
+            )
+        columns[name] = column
+    return columns
+
+
+def _ids(path: str, sheet: dict[str, list[str]]) -> list[str]:
+    name = next((name for name in sheet if name_key(name) == name_key(ID)), None)
+    if name is None:
+        raise SluiceError(f"{path} has no column {ID}. Edit a file from `sluice quarantine export`.")
+    ids, seen = [text.strip().removeprefix(GUARD).lower() for text in sheet[name]], set()
+    for number, text in enumerate(ids, 1):
+        if not parse_id(text) or text in seen:
+            problem = "repeats an earlier id" if text in seen else f"has no valid {ID}"
+            raise SluiceError(f"Row {number:,} below the header of {path} {problem}. Keep one row per exported id.")
+        seen.add(text)
+    return ids
+
+
+def _read_sheet(uri: str) -> tuple[dict[str, list[str]], str | None]:
+    if uri.lower().endswith((".xlsx", ".xls", ".ods")):
+        return _read_workbook(uri), None
+    source = open_source(uri, Reading(trim=False), lambda cells: name_key(ID) in map(name_key, cells))
+    sheet: dict[str, list[str]] = {name: [] for name in source.names or ()}
+    for chunk in source.chunks(None) if source.names else ():
+        if chunk.malformed is not None and chunk.malformed.null_count < len(chunk.lines):
+            line = chunk.lines.filter(chunk.malformed.is_valid())[0]
+            raise Unreadable(f"Line {line} does not have the header's columns. Mend its quotes or separators.")
+        for name, column in chunk.columns.items():
+            sheet[name] += as_text(column).fill_null("").to_pylist()
+    return sheet, source.delimiter
+
+
+def _read_workbook(uri: str) -> dict[str, list[str]]:
+    from python_calamine import CalamineError, load_workbook
+
+    try:
+        with storage.open_file(uri) as file:
+            book = load_workbook(io.BytesIO(file.read()))
+        sheets = (book.get_sheet_by_name(name).to_python() for name in book.sheet_names)
+        for rows in ([texts for row in sheet if any(texts := list(map(_cell_text, row)))] for sheet in sheets):
+            for at, header in enumerate(rows[:100]):
+                if name_key(ID) in map(name_key, header):
+                    names = distinct_names([name.strip() for name in header])
+                    return {name: [row[index] for row in rows[at + 1 :]] for index, name in enumerate(names)}
+    except CalamineError:
+        raise Unreadable("It is not a whole workbook. Save it again.") from None
+    return {}
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):
+        # A spreadsheet holds 15 digits. What lies beyond is noise from its arithmetic.
+        return f"{Decimal(f'{value:.15g}'):f}" if abs(value) < 1e15 else f"{value:.14E}"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _edit(now: str, was: str | None, is_guarded: bool, kind: str) -> str | None:
+    """None if the cell is as it was exported, or as a spreadsheet would have made it."""
+    is_deliberate = is_guarded and now.startswith(GUARD)
+    now = now.removeprefix(GUARD) if is_guarded else now
+    if now == MASK or now == re.sub(r"\r\n?", "\n", was or "") or now == was:
+        return None
+    if was and is_guarded and not is_deliberate and (now == was.removeprefix(GUARD) or _is_mangled(now, was, kind)):
+        return None
+    return now.strip()
+
+
+def _is_mangled(now: str, was: str, kind: str) -> bool:
+    """Where the guard was taken off: 007 saved as 7, and a long id rounded or cut to 15 digits."""
+    if not re.fullmatch(r"\+?\d+", was) or not re.fullmatch(r"\d+([.,]\d+)?([eE]\+\d{1,2})?", now):
+        return False
+    if "e" in now.lower():
+        rounded = Decimal(now.replace(",", "."))
+        return abs(rounded - int(was)) <= Decimal(10) ** int(rounded.as_tuple().exponent)
+    digits = str(int(was))
+    return (kind == "string" and now == digits) or (len(digits) > 15 and now == digits[:15].ljust(len(digits), "0"))

@@ -1,0 +1,88 @@
+"""What stewards ask of quarantine."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+
+from lakehouse.lake import DELIVERY, LINE, RESCUED
+from quarantine.reader import Reader, name_sql, text_sql
+from quarantine.table import ID, QUARANTINED_AT, SOURCE_FILE, STATUS, RowStatus, layout_of, stored_name
+
+
+@dataclass(frozen=True)
+class Selection:
+    reason: str | None = None  # any of a row's reasons. `invalid_value` stands for that of every column
+    where: str | None = None
+    status: RowStatus | None = RowStatus.OPEN
+    ids: tuple[str, ...] | None = None
+    since: datetime | None = None
+
+    @property
+    def sql(self) -> str:
+        reason = text_sql(self.reason)
+        conditions = [
+            self.status and f"{STATUS} = '{self.status}'",
+            self.reason and f"len(list_filter(reasons, lambda r: r = {reason} or starts_with(r, {reason} || ':'))) > 0",
+            self.ids is not None and f"{ID} in (select unnest([{', '.join(map(text_sql, self.ids))}]::varchar[]))",
+            self.since and f"{QUARANTINED_AT} >= '{self.since.isoformat()}'::timestamptz",
+            self.where and f"({self.where}\n)",
+        ]
+        return " and ".join(condition for condition in conditions if condition) or "true"
+
+
+def rows_sql(reader: Reader, selection: Selection) -> str:
+    if reader.lake.quarantine.layout() is None:
+        reader.add("quarantine", pa.Table.from_batches([], layout_of(reader.lake).schema))
+    return f"from quarantine where {selection.sql}"
+
+
+def count(reader: Reader, selection: Selection) -> int:
+    return int(reader.rows(f"select count(*) as n {rows_sql(reader, selection)}")[0]["n"])
+
+
+def by_reason(reader: Reader, selection: Selection) -> list[dict[str, Any]]:
+    """A row with two reasons counts under both."""
+    return reader.rows(
+        f"select reason, {STATUS}, count(*) as rows, min({QUARANTINED_AT}) as oldest, max({QUARANTINED_AT}) as newest "
+        f"from (select unnest(reasons) as reason, {STATUS}, {QUARANTINED_AT} {rows_sql(reader, selection)}) "
+        "group by all order by rows desc, reason, status"
+    )
+
+
+def value_columns(reader: Reader) -> list[str]:
+    """The feed's columns, as the table holds them now."""
+    layout = reader.lake.quarantine.layout() or layout_of(reader.lake)
+    names = layout.schema.names
+    return list(names[names.index(STATUS) + 1 : names.index(RESCUED)])
+
+
+def cell_sql(reader: Reader, stored: str) -> str:
+    """A value as text: the raw text where it did not convert."""
+    declared = next((name for name in reader.lake.contract.columns if stored_name(name) == stored), stored)
+    return f"""coalesce({name_sql(stored)}::varchar, json_extract_string({RESCUED}, '$."{declared}"'))"""
+
+
+def sheet_sql(reader: Reader, selection: Selection, limit: int | None = None, offset: int = 0) -> str:
+    """Rows as people read and edit them, in order of delivery and line."""
+    cells = ", ".join(f"{cell_sql(reader, name)} as {name_sql(name)}" for name in value_columns(reader))
+    rows = rows_sql(reader, selection)
+    order = f"order by {DELIVERY}, {LINE}"
+    if limit is not None:
+        # The page is picked first, so that only its rows are turned into text.
+        page = f"select {DELIVERY}, {LINE} {rows} {order} limit {limit:d} offset {offset:d}"
+        rows = f"from (from quarantine semi join ({page}) using ({DELIVERY}, {LINE}))"
+    return (
+        f"select {ID}, array_to_string(reasons, ' ') as reasons, {STATUS}, {cells}, {SOURCE_FILE}, {LINE}, {RESCUED} "
+        f"{rows} {order}"
+    )
+
+
+def listing(reader: Reader, selection: Selection, limit: int, offset: int = 0) -> list[dict[str, Any]]:
+    return reader.rows(sheet_sql(reader, selection, limit, offset))
+
+
+def first_ids(reader: Reader, selection: Selection, limit: int) -> list[str]:
+    rows = reader.rows(f"select {ID} {rows_sql(reader, selection)} order by {DELIVERY}, {LINE} limit {limit:d}")
+    return [row[ID] for row in rows]

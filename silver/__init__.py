@@ -1,0 +1,1 @@
+"""Tagging, input gates and routing."""

@@ -1,0 +1,99 @@
+"""Input gates: totals of a period, or of one delivery, measured before anything reaches silver."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from lakehouse.contract.model import Gate
+from lakehouse.dialect import as_duckdb
+from lakehouse.engines.queries import measure, totals
+from lakehouse.expressions import bind_period, is_in, literal, mentioned, quoted
+from lakehouse.gates import GateResult
+from lakehouse.lake import DELIVERY
+from lakehouse.run import Run
+from quarantine.table import RowStatus
+from silver.coverage import check_coverage
+from silver.plan import Group
+from silver.tagged_rows import CLOSED_AS, TaggedRows
+from silver.tagging import known_flag, with_known_codes
+
+_GROUP = "_group"
+
+
+def judge_input(tagged: TaggedRows) -> dict[str, list[GateResult]]:
+    run, groups = tagged.run, tagged.plan.to_judge
+    observed: dict[str, dict[str, Any]] = {}
+    # Periods differ in their bounds. Without them, one pass serves every delivery.
+    for together in ([group] for group in groups) if run.contract.period else [groups] if groups else []:
+        observed |= _observe(tagged, together)
+    results = {}
+    for group in groups:
+        waived = {name for member in group.members for name in member.waived} if not group.is_new else set()
+        scope = group.name if run.contract.period else run.ledger.deliveries[group.name].path
+        results[group.name] = check_coverage(tagged, group) + [
+            _advised(run, group, gate, run.judge(name, gate, observed[group.name][name], scope, waived))
+            for name, gate in run.contract.gates.items()
+            if _applies(run, gate, group)
+        ]
+    return results
+
+
+def _applies(run: Run, gate: Gate, group: Group) -> bool:
+    """An accepted file does not meet again the gates that only its arrival concerned."""
+    if gate.near_median:
+        return group.is_new
+    return bool(group.is_new or group.is_corrected or run.contract.period or gate.reads_tags)
+
+
+def _observe(tagged: TaggedRows, groups: Sequence[Group]) -> dict[str, dict[str, Any]]:
+    contract = tagged.run.contract
+    if not contract.gates:
+        return {}
+    members = [member for group in groups for member in group.members]
+    period = tagged.run.period_named(members[0].period)
+    places = {name: contract.place("gates", name) for name in contract.gates}
+    measures = {places[name]: bind_period(_measure(gate), period) for name, gate in contract.gates.items()}
+    columns = {name for gate in contract.gates.values() for name in mentioned(gate.text, contract.columns)}
+    # A correction stands in for its original.
+    rows = tagged.frame(members, columns).where(f"not ({CLOSED_AS} <=> '{RowStatus.REDRIVEN}')")
+    rows = with_known_codes(rows, contract.gates.values(), contract, tagged.lookups)
+    if len(groups) == 1:
+        found = {(groups[0].name,): totals(rows, measures)}
+    else:
+        corrections = [(m.delivery, group.name) for group in groups for m in group.members if m.parent]
+        cases = " ".join(f"when {literal(name)} then {literal(group)}" for name, group in corrections)
+        group_name = f"case {DELIVERY} {cases} else {DELIVERY} end" if cases else DELIVERY
+        found = measure(rows.selectExpr("*", f"{group_name} as {_GROUP}"), measures, [_GROUP])
+    of_no_rows = totals(rows.limit(0), measures) if len(found) < len(groups) else {}
+    return {g.name: {name: found.get((g.name,), of_no_rows)[place] for name, place in places.items()} for g in groups}
+
+
+def _measure(gate: Gate) -> str:
+    return gate.measure or f"count(distinct case when {known_flag(gate)} is null then {quoted(gate.text)} end)"
+
+
+def _advised(run: Run, group: Group, gate: Gate, result: GateResult) -> GateResult:
+    if result.passed:
+        return result
+    files = [member for member in group.members if not member.parent]
+    lines = [f"{member.path}: {member.rows:,} rows" for member in files[:12]] if len(files) > 1 and result.stops else []
+    if gate.reads_tags:
+        period = ["--period", group.name] if run.contract.period else []
+        command = run.command_line("check", *period, "--files", *(member.path for member in files))
+    else:
+        command = run.command_line("sql", _offending_rows(run, group, gate))
+    return replace(result, advice="\n".join([*lines, f"See the rows: {command}"]))
+
+
+def _offending_rows(run: Run, group: Group, gate: Gate) -> str:
+    names = (f'"{member.delivery}"' for member in group.members)
+    rows = f"select * from bronze where {is_in(DELIVERY, names)}"
+    text = bind_period(gate.text.strip(), run.period_named(group.members[0].period))
+    if gate.lookup:
+        rows += f" and {text} not in (select {run.contract.lookups[gate.lookup].key} from {gate.lookup})"
+    elif extreme := re.fullmatch(r"(min|max)\((\w+)\)", text, re.IGNORECASE):
+        rows += f" order by {extreme[2]} {'desc' if extreme[1].lower() == 'max' else 'asc'} nulls last"
+    elif counted := re.fullmatch(r"count_if(\(.*?\))(\s*/\s*count\(\*\))?", text, re.IGNORECASE | re.DOTALL):
+        rows += f" and {counted[1]}"
+    return as_duckdb(rows)
