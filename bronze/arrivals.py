@@ -83,7 +83,7 @@ def propose_period(run: Run, arrivals: Arrivals) -> None:
         elif delivery.state is State.ACCEPTED and delivery.period != run.period.name:
             raise SluiceError(
                 f"{file.path} is already published for {delivery.period}, and its rows must not count twice. "
-                f"Leave it out, or first take it back: {run.command_line('withdraw', delivery.delivery, '--note', 'WHY')}"
+                f"Leave it out, or take it back: {run.command_line('withdraw', delivery.delivery, '--note', 'WHY')}"
             )
         elif delivery.state is not State.ACCEPTED and delivery.rows is not None:
             arrivals.propose(delivery, file)

@@ -40,8 +40,9 @@ def _sum(values: pa.Array) -> int:
     if width <= 8:
         return int(pc.sum(values.view({1: pa.int8(), 2: pa.int16(), 4: pa.int32(), 8: pa.int64()}[width])).as_py() or 0)
     values = values.drop_null()
-    words = np.frombuffer(values.buffers()[1], np.uint64, 2 * len(values), 16 * values.offset) if len(values) else []
-    return int(np.sum(words))
+    if not len(values):
+        return 0
+    return int(np.frombuffer(values.buffers()[1], np.uint64, 2 * len(values), 16 * values.offset).sum())
 
 
 class Likeness(Enum):

@@ -68,7 +68,7 @@ def _imported(run: Run, name: str, address: str) -> Callable[..., Any]:
 
 
 def _source(function: Callable[..., Any]) -> str:
-    """Its whole module, since what it calls there is part of it. With no source to read, it never counts as the same."""
+    """Its whole module, since what it calls there is part of it. With no source, it never counts as the same."""
     try:
         return function.__qualname__ + inspect.getsource(inspect.getmodule(function) or function)
     except (OSError, TypeError, AttributeError):

@@ -13,6 +13,15 @@ RUNS = ("run", "bronze", "silver", "gold", "redrive", "withdraw", "maintain")
 
 
 class _Parser(argparse.ArgumentParser):
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """An optional positional may come after options, which argparse allows only in its intermixed mode."""
+        if self._is_parsing or not self.get_default("handler"):
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        return self.parse_known_intermixed_args(args, namespace)
+
     def error(self, message: str) -> NoReturn:
         # argparse would exit with 2, which here means that a gate stopped the run.
         raise SluiceError(f"{message}. See `{self.prog} --help`.")

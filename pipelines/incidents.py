@@ -46,7 +46,7 @@ def alert_on(lake: Lake, author: Author, command: str, summary: Summary | None, 
 
 
 def _growth(lake: Lake, ledger: Ledger, known: dict[str, Alert], now: datetime) -> Iterator[Alert]:
-    limit, since = lake.contract.alerts and lake.contract.alerts.quarantine_growth, now - _HOUR
+    limit, since = lake.contract.alerts.quarantine_growth if lake.contract.alerts else None, now - _HOUR
     if limit is None or any(name.startswith(_GROWTH) and alert.raised_at > since for name, alert in known.items()):
         return
     grown, before, last = 0, dict[str, int](), 0
@@ -63,13 +63,14 @@ def _growth(lake: Lake, ledger: Ledger, known: dict[str, Alert], now: datetime) 
     start = (since - timedelta(minutes=1)).replace(microsecond=0)
     reader, selection = Reader(lake), Selection(status=None, since=start)
     where = f"_quarantined_at >= '{start:%Y-%m-%d %H:%M:%S}'"
+    export = command_line(lake, "quarantine export", "bad_rows.csv", "--status", "all", "--where", where)
     lines = [
         f"{grown:,} rows entered quarantine in the last hour. The alert line is {limit:,}.",
         "",
         *(f"{row['reason']}: {row['rows']:,} ({row['status']})" for row in by_reason(reader, selection)[:20]),
         "",
         f"First ids: {', '.join(first_ids(reader, selection, _LISTED))}",
-        f"Export them all: {command_line(lake, 'quarantine export', 'bad_rows.csv', '--status', 'all', '--where', where)}",
+        f"Export them all: {export}",
     ]
     yield new_alert(f"{_GROWTH}:{last}", f"{lake.contract.feed}: quarantine grew by {grown:,} rows", "\n".join(lines))
 

@@ -24,7 +24,7 @@ def write_month(folder: Path, month: str, rows: int, strays: int = 0, seed: int 
 def month_of_trips(month: str, rows: int, strays: int = 0, seed: int = 0) -> pa.Table:
     """In rough order of pickup. `strays` of them are picked up in 2009, and one claims 312,000 miles."""
     random = np.random.default_rng([seed, *map(int, month.split("-"))])
-    start, end = (np.datetime64(np.datetime64(month, "M") + np.timedelta64(step, "M"), "s") for step in (0, 1))
+    start, end = (np.array([month], "datetime64[M]") + np.arange(2)).astype("datetime64[s]")
     seconds = np.sort(random.integers(0, (end - start).astype(int), rows))
     pickup = start + np.clip(seconds + random.integers(-900, 900, rows), 0, seconds.max(initial=0))
     pickup[random.choice(rows, strays, replace=False)] = np.datetime64("2009-01-01T00:10:00")

@@ -46,7 +46,9 @@ def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
         is_behind = any(not commit.is_upkeep for commit in lake.silver.commits_since(-1 if silver is None else silver))
         rows = sum(file.rows or 0 for file in table.files())
         gold.append(
-            GoldStatus(table.name, table.version if build else None, rows, build and build.at, silver, is_behind)
+            GoldStatus(
+                table.name, table.version if build else None, rows, build.at if build else None, silver, is_behind
+            )
         )
     return FeedStatus(
         lake.contract.feed,

@@ -112,7 +112,8 @@ def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int
 
 
 def _tagged_outside_bronze(run: Run, corrections: Corrections) -> TaggedRows:
-    layout, pieces, originals = replace(run.lake.bronze_layout, uri=run.scratch()), {}, []
+    layout, pieces = replace(run.lake.bronze_layout, uri=run.scratch()), {}
+    originals: list[tuple[str, int]] = []
     for correction in corrections.each:
         name = correction.delivery.delivery
         pieces[name] = [

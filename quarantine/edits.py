@@ -91,7 +91,7 @@ def _columns(path: str, contract: Contract, sheet: dict[str, list[str]]) -> dict
         column = _column_named(contract, re.sub(r"#\d+$", "", name))
         if column is None or column in columns.values():
             raise SluiceError(
-                f"{path} has a column {name} that is repeated, or not the feed's.{did_you_mean(name, contract.columns)} "
+                f"{path} has a column {name} that is repeated or unknown.{did_you_mean(name, contract.columns)} "
                 "To keep a column of your own, begin its name with an underscore."
             )
         columns[name] = column
@@ -153,7 +153,7 @@ def _edit(now: str, was: str | None, is_guarded: bool, kind: str) -> str | None:
     """None if the cell is as it was exported, or as a spreadsheet would have made it."""
     is_deliberate = is_guarded and now.startswith(GUARD)
     now = now.removeprefix(GUARD) if is_guarded else now
-    if now == MASK or now == re.sub(r"\r\n?", "\n", was or "") or now == was:
+    if now in (MASK, was, re.sub(r"\r\n?", "\n", was or "")):
         return None
     if was and is_guarded and not is_deliberate and (now == was.removeprefix(GUARD) or _is_mangled(now, was, kind)):
         return None

@@ -24,7 +24,10 @@ GUARD = "'"
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
 # What a spreadsheet leaves alone: text that begins with a letter, unless it may be a date or a truth value.
 _PLAIN_TEXT = rf"^(\pL|[{{/]|{re.escape(MASK)}$)"
-_TAKEN_FOR_A_VALUE = r"(?i)^(true|false|wahr|falsch|vrai|faux)$|^(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\pL{0,6}[^\pL]*\d"
+_TAKEN_FOR_A_VALUE = (
+    r"(?i)^(true|false|wahr|falsch|vrai|faux)$"
+    r"|^(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\pL{0,6}[^\pL]*\d"
+)
 _SHORT_NUMBER = r"^-?(0|[1-9]\d{0,6})(\.\d{1,2})?$"
 
 

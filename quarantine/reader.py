@@ -81,7 +81,7 @@ class Reader:
             words = {*re.findall(r"\w+", unquoted), *re.findall(r'"([^"]+)"', unquoted)}
             for name in (name for name in self.tables if name.casefold() in words and name not in self._made):
                 self._make_view(name)
-            yield self._db.execute(sql).to_arrow_reader(100_000)
+            yield self._db.sql(sql).to_arrow_reader(100_000)
 
     def add(self, name: str, rows: pa.Table) -> None:
         self._db.register(name, rows)
@@ -109,9 +109,8 @@ class Reader:
         assert layout
         types = self._db.from_arrow(pa.Table.from_batches([], layout.schema))
         kinds = dict(zip(types.columns, map(str, types.types), strict=True))
-        no_rows = (
-            f"select {', '.join(f'null::{kind} as {name_sql(column)}' for column, kind in kinds.items())} where false"
-        )
+        nulls = (f"null::{kind} as {name_sql(column)}" for column, kind in kinds.items())
+        no_rows = f"select {', '.join(nulls)} where false"
         if not files:
             return no_rows
         is_bronze = table is self.lake.bronze

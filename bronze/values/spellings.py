@@ -58,8 +58,8 @@ def decide(
         spellings[name] = Spelling(NumberSpelling(mark, evidence.symbol, is_one_locale))
         if mark is None and evidence.either_way.total():
             message = (
-                f"Column {name} has numbers like 1,234 or 1.234, the first on line {evidence.first_line:,}, and nothing "
-                'shows which is the decimal mark. Set read: {decimal: "."} or {decimal: ","} in the contract.'
+                f"Column {name} has numbers like 1,234 or 1.234, the first on line {evidence.first_line:,}, and "
+                'nothing shows which is the decimal mark. Set read.decimal to "." or "," in the contract.'
             )
             doubts.append(Doubt(message, 2 * evidence.either_way.total() > evidence.values))
     spellings |= {name: Spelling(date_format=evidence.format) for name, evidence in dates.items()}

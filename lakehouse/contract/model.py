@@ -90,11 +90,13 @@ class Section(BaseModel):
 
 class Column(Section):
     type: TypeName
-    aliases: Strings = Field([], description="Other names that files give this column.")
-    optional: bool = Field(False, description="A file may lack this column.")
-    sensitive: bool = Field(False, description="Masked in every command until --reveal.")
-    format: Annotated[str, AfterValidator(_date_format)] | None = Field(None, description="How dates are written.")
-    zone: Zone = Field("UTC", description="The zone of wall-clock times in this column.")
+    aliases: Strings = Field(default=[], description="Other names that files give this column.")
+    optional: bool = Field(default=False, description="A file may lack this column.")
+    sensitive: bool = Field(default=False, description="Masked in every command until --reveal.")
+    format: Annotated[str, AfterValidator(_date_format)] | None = Field(
+        default=None, description="How dates are written."
+    )
+    zone: Zone = Field(default="UTC", description="The zone of wall-clock times in this column.")
 
     @property
     def arrow(self) -> pa.DataType:
@@ -112,34 +114,34 @@ def schema_of(columns: dict[str, Column]) -> pa.Schema:
 
 class Reading(Section):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where files do not show it.")
-    nulls: Strings = Field([], description="Words that mean no value, such as NULL.")
-    trim: bool = Field(True, description="Drop spaces around the text cells of a CSV or TSV file.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark, where files do not show it.")
+    nulls: Strings = Field(default=[], description="Words that mean no value, such as NULL.")
+    trim: bool = Field(default=True, description="Drop spaces around the text cells of a CSV or TSV file.")
 
 
 class PeriodSpec(Section):
     column: str
     every: Every
-    overlap: bool = Field(False, description="The files of a period may cover the same hours.")
+    overlap: bool = Field(default=False, description="The files of a period may cover the same hours.")
 
 
 class Lookup(Section):
     path: str
     key: str
     columns: Columns
-    read: Reading = Field(default_factory=lambda: Reading())
+    read: Reading = Field(default_factory=Reading)
 
 
 class Rule(Section):
-    expect: str | None = Field(None, description="Spark SQL that is true of a good row.")
-    allow_null: bool = Field(False, description="A row passes where an empty value leaves the rule undecided.")
+    expect: str | None = Field(default=None, description="Spark SQL that is true of a good row.")
+    allow_null: bool = Field(default=False, description="A row passes where an empty value leaves the rule undecided.")
     column: str | None = None
     lookup: str | None = None
     not_null: bool = False
     one_of: Annotated[list[Value], Field(min_length=1)] | None = None
     min: Value | None = None
     max: Value | None = None
-    pattern: str | None = Field(None, description="A regular expression that the whole value matches.")
+    pattern: str | None = Field(default=None, description="A regular expression that the whole value matches.")
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -162,11 +164,11 @@ class Level(StrEnum):
 
 class NearMedian(Section):
     within: Annotated[Amount, Field(ge=0)] = Field(description="The allowed distance, such as 30%.")
-    runs: int = Field(7, ge=1, description="How many accepted runs the median covers.")
+    runs: int = Field(default=7, ge=1, description="How many accepted runs the median covers.")
 
 
 class Gate(Section):
-    measure: str | None = Field(None, description="One Spark SQL aggregate.")
+    measure: str | None = Field(default=None, description="One Spark SQL aggregate.")
     column: str | None = None
     lookup: str | None = None
     min: Amount | None = None
@@ -204,10 +206,12 @@ class Reconciliation(Section):
 
 
 class Gold(Section):
-    sql: str | None = Field(None, description="Spark SQL over silver and the lookups.")
+    sql: str | None = Field(default=None, description="Spark SQL over silver and the lookups.")
     function: Annotated[str, _matching(r"[\w.]+:\w+", "write module:function")] | None = None
     partition: Partition | None = None
-    types: dict[str, Literal["timestamp", "timestamp_ntz"]] = Field({}, description="The type of a time column.")
+    types: dict[str, Literal["timestamp", "timestamp_ntz"]] = Field(
+        default={}, description="The type of a time column."
+    )
     reconcile: dict[Annotated[Label, _matching(r"recon\..+", "begin with recon.")], Reconciliation] = {}
     gates: dict[Label, Gate] = {}
 
@@ -221,36 +225,38 @@ class Gold(Section):
 class Freshness(Section):
     by: time = Field(description="The daily deadline, such as 06:00.")
     zone: Zone
-    since: time = Field(time(0), description="Gold is fresh if it was published after this time of day.")
+    since: time = Field(default=time(0), description="Gold is fresh if it was published after this time of day.")
 
 
 class Alerts(Section):
-    urls_from: Strings = Field(["SLUICE_ALERT_URLS"], description="Environment variables that hold Apprise URLs.")
-    quarantine_growth: int | None = Field(None, ge=0, description="Alert above this many new rows in an hour.")
+    urls_from: Strings = Field(
+        default=["SLUICE_ALERT_URLS"], description="Environment variables that hold Apprise URLs."
+    )
+    quarantine_growth: int | None = Field(default=None, ge=0, description="Alert above this many new rows in an hour.")
     stopped_run: bool = True
     set_aside: bool = True
     fresh: Freshness | None = None
 
 
 class Restriction(Section):
-    root: str | None = Field(None, description="A folder or URL that holds quarantine, apart from the lake.")
-    group: str | None = Field(None, description="The OS group of the stewards.")
+    root: str | None = Field(default=None, description="A folder or URL that holds quarantine, apart from the lake.")
+    group: str | None = Field(default=None, description="The OS group of the stewards.")
 
 
 class Contract(Section):
     feed: Folder
     columns: Columns
     period: PeriodSpec | None = None
-    key: Strings = Field([], description="The columns that identify a row.")
-    source: Strings = Field([], description="Files, folders or globs where deliveries land.")
-    read: Reading = Field(default_factory=lambda: Reading())
+    key: Strings = Field(default=[], description="The columns that identify a row.")
+    source: Strings = Field(default=[], description="Files, folders or globs where deliveries land.")
+    read: Reading = Field(default_factory=Reading)
     lookups: dict[Name, Lookup] = {}
     rules: dict[Label, Rule] = {}
     gates: dict[Label, Gate] = {}
     gold: dict[Folder, Gold] = {}
     alerts: Alerts | None = None
-    quarantine: Restriction = Field(default_factory=lambda: Restriction())
-    history_days: int = Field(2557, ge=7, le=36525, description="How long old versions stay readable.")
+    quarantine: Restriction = Field(default_factory=Restriction)
+    history_days: int = Field(default=2557, ge=7, le=36525, description="How long old versions stay readable.")
 
     _path: str = PrivateAttr("")
     _content: bytes = PrivateAttr(b"")

@@ -40,14 +40,14 @@ class SailEngine(Engine):
             os.environ.setdefault(name, value)
 
         from pysail.spark import SparkConnectServer
-        from pyspark.sql.connect.session import SparkSession
+        from pyspark.sql.connect.session import SparkSession as ConnectSession
 
         # The server has no authentication: loopback, a random port, and only while a run needs it.
         self._server = SparkConnectServer("127.0.0.1", 0)
         self._server.start()
         assert self._server.listening_address
         address = f"sc://127.0.0.1:{self._server.listening_address[1]}"
-        return cast("SparkSession", SparkSession(address))
+        return cast("SparkSession", ConnectSession(address))
 
     def close(self) -> None:
         starting = self._starting

@@ -86,7 +86,8 @@ class SparkEngine(Engine):
         return "s3a://" + uri.removeprefix(storage.S3) if storage.is_remote(uri) else f"file://{uri}"
 
     def each(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        if not tasks or not self._may_be_a_cluster or re.fullmatch(r"local(\[.*\])?", self.session.sparkContext.master):
+        master = self.session.sparkContext.master if tasks and self._may_be_a_cluster else None
+        if re.fullmatch(r"local(\[.*\])?", master or "local"):
             return super().each(work, tasks)
 
         def attempt(task: Task) -> Result | Exception:

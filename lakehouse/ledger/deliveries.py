@@ -100,7 +100,7 @@ class Ledger:
             delivery
             for delivery in self.deliveries.values()
             if (len(text) >= 6 and delivery.digest.startswith(text.lower()))
-            or f"/{delivery.path}".endswith("/" + text.removeprefix("./"))
+            or (not delivery.parent and f"/{delivery.path}".endswith("/" + text.removeprefix("./")))
         ]
         found = [delivery for delivery in found if delivery.state is State.ACCEPTED] or found
         if len(found) != 1:

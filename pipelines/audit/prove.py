@@ -99,7 +99,7 @@ def _prove(lake: Lake, table: Table, run: RunRecord) -> TableProof:
     problems += filter(None, in_threads(lambda file: file_problem(table, file.path), list(old | new)))
     rows = [None] * 4 if problems else _compare(lake, table, before, after)
     versions = [None if version == ABSENT else version for version in (before, after)]
-    return TableProof(table.name, versions[0], versions[1], len(old), len(new), len(old ^ new), *rows, problems)  # type: ignore[call-arg,arg-type]
+    return TableProof(table.name, versions[0], versions[1], len(old), len(new), len(old ^ new), *rows, problems)  # type: ignore[call-arg]
 
 
 def file_problem(table: Table, path: str) -> str | None:

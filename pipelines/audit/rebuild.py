@@ -48,7 +48,7 @@ def gold_problems(run: Run) -> Iterator[str]:
         published = run.engine.read_table(table.uri, table.version)
         found, expected = side_totals(run, gold, published, "gold"), side_totals(run, gold, silver, "silver")
         for rule in (rule for rule in gold.spec.reconcile if not agree(found[rule], expected[rule])):
-            yield f"{label} fails {rule}: {shown(found[rule])}, and silver version {version} has {shown(expected[rule])}."
+            yield f"{label} fails {rule}: {shown(found[rule])}, and silver {version} has {shown(expected[rule])}."
         if commit.facts.get(DEFINITION) == gold.digest and not _may_vary(gold.spec.sql):
             # Sums of doubles vary with the order of the rows, and the engines cannot compare nested values.
             exact = [quoted(field.name) for field in published.schema if _is_exact(field.dataType.simpleString())]

@@ -121,7 +121,7 @@ def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[s
         yield f"silver version {versions['silver']} holds rows of {name}, which is not accepted."
     for row in reader.rows(f"select distinct {DELIVERY} from quarantine where {STATUS} = '{RowStatus.OPEN}'"):
         if row[DELIVERY] not in accepted:
-            yield f"quarantine version {versions['quarantine']} has open rows of {row[DELIVERY]}, which is not accepted."
+            yield f"quarantine version {versions['quarantine']} has open rows of {row[DELIVERY]}, which has left."
 
 
 def _once(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[str]:

@@ -53,9 +53,7 @@ def _print(state: FeedStatus) -> None:
     states = ", ".join(f"{count:,} {name}" for name, count in state.states.items()) or "none"
     print(f"Feed {state.feed}: {state.accepted_rows:,} rows = {state.good:,} good + {state.quarantined:,} quarantined")
     if state.freshness:
-        print(
-            f"Gold is {'' if state.freshness.is_fresh else 'NOT '}fresh for {state.freshness.deadline:%Y-%m-%d %H:%M %Z}."
-        )
+        print(f"Gold is {'' if state.freshness.is_fresh else 'NOT '}fresh for {state.freshness.deadline:%F %H:%M %Z}.")
     print(f"\n{as_table(list(map(asdict, state.gold)))}")
     names = ("delivery", "state", "period", "rows", "good", "quarantined")
     recent = [{**{name: getattr(each, name) for name in names}, "file": each.label} for each in state.recent]
