@@ -179,6 +179,20 @@ def _add_starting_points(commands: Any) -> None:
     path.add_argument(
         "name", choices=("spark.properties", "run_job.py", "bronze_job.py", "silver_job.py", "gold_job.py")
     )
+    init = _command(commands, "init", "init:init", "write a contract from sample files", of_a_feed=False)
+    init.add_argument("files", nargs="*", metavar="FILE", help="files, folders or globs to profile")
+    init.add_argument("--from", dest="odcs", metavar="ODCS_FILE", help="an Open Data Contract Standard v3 file")
+    init.add_argument("--example", choices=("taxi", "payments"), help="copy one of Sluice's contracts")
+    init.add_argument("--feed", metavar="NAME", help="default: from the file's name")
+    init.add_argument("--output", "-o", metavar="CONTRACT", help="default: FEED.yaml; - prints it")
+    check = _command(commands, "check", "check:check", "try a contract on files, and write nothing")
+    _reports(_takes_files(_uses_an_engine(check)))
+    check.add_argument("--reveal", action="store_true", help="show sensitive columns; this is recorded")
+    check.add_argument("--samples", type=count, default=5, metavar="N", help="bad rows to show per reason (5)")
+    _command(commands, "schema", "check:schema", "print the contract's JSON Schema, for editors", of_a_feed=False)
+    console = _uses_an_engine(_command(commands, "console", "console:console", "serve the stewards' web page"))
+    console.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
+    console.add_argument("--port", type=count, default=8321, help="default: 8321; 0 picks a free one")
 
 
 def build_parser() -> Parser:

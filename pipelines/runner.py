@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -114,6 +115,7 @@ def _recorded(run: Run, command: str, work: Work, options: Options, repair: bool
         versions=json.dumps({name: {"before": version, "after": None} for name, version in before.items()}),
     )
     run.log.start(run.author, record)
+    _tell_lineage(run.lake, record, None, run.tell)
     stop: BaseException | None = None
     try:
         with contextlib.closing(run.engine):
@@ -128,6 +130,7 @@ def _recorded(run: Run, command: str, work: Work, options: Options, repair: bool
     told = {
         key: json.dumps(value) for key, value in summary.as_json().items() if key in ("gates", "deliveries", "versions")
     }
+    _tell_lineage(run.lake, record, summary, run.tell)
     counts = summary.counts
     record = replace(record, status=summary.status, ended_at=datetime.now(UTC), message=summary.message)
     record = replace(record, gates=told["gates"], deliveries=told["deliveries"], versions=told["versions"])
@@ -138,6 +141,13 @@ def _recorded(run: Run, command: str, work: Work, options: Options, repair: bool
     except Exception as error:
         return replace(summary, status=Status.FAILED, message=summary.message or explain(error))
     return summary
+
+
+def _tell_lineage(lake: Lake, record: RunRecord, summary: Summary | None, tell: Callable[[str], None]) -> None:
+    if os.environ.get("OPENLINEAGE_URL"):
+        from pipelines.lineage import emit
+
+        emit(lake, record, summary, tell)
 
 
 def _versions(run: Run) -> dict[str, int | None]:

@@ -125,7 +125,7 @@ class Reader:
         scan = f"select *{extra} from read_parquet([{paths}], hive_partitioning = false, union_by_name = {is_bronze})"
         if is_bronze:
             # A file that entered byte for byte has none of Sluice's own columns.
-            return f"select * replace (coalesce({LINE}, _row) as {LINE}) from ({no_rows} union all by name {scan})"
+            scan = f"select * replace (coalesce({LINE}, _row) as {LINE}) from ({no_rows} union all by name {scan})"
         return scan
 
     def _shown(self, table: Table, column: str) -> str:
