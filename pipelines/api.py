@@ -1,0 +1,141 @@
+"""Sluice from Python: run a feed, or tag a DataFrame by a contract's rules."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from bronze.lookups import open_lookups
+from lakehouse.contract.loading import load_contract
+from lakehouse.contract.model import TAG_COLUMNS, Contract
+from lakehouse.contract.sql_names import check_sql_names
+from lakehouse.engines.base import ddl
+from lakehouse.engines.choice import choose_engine
+from lakehouse.engines.queries import planning
+from lakehouse.errors import SluiceError, did_you_mean
+from lakehouse.expressions import mentioned, quoted, uses_period
+from lakehouse.lake import Lake
+from lakehouse.ledger.runs import Status
+from pipelines import layers
+from pipelines.options import Options, period_of
+from pipelines.runner import execute
+from pipelines.summary import Summary
+from pipelines.terminal import Reporter, Terminal
+from silver import tagging
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+__all__ = ["Contract", "GoldFunction", "SluiceError", "Status", "Summary", "load_contract", "run", "tag"]
+
+Place = str | os.PathLike[str]
+GoldFunction = Callable[["DataFrame", Mapping[str, "DataFrame"]], "DataFrame"]
+
+
+def run(
+    contract: Contract | Place,
+    files: Place | Sequence[Place] = (),
+    *,
+    lake: Place = "./lake",
+    period: str | None = None,
+    engine: SparkSession | Literal["sail", "spark"] | None = None,
+    lookups: Mapping[str, Place] | None = None,
+    gold: Mapping[str, GoldFunction] | None = None,
+    waive: Sequence[str] = (),
+    note: str | None = None,
+    verbose: bool = False,
+) -> Summary:
+    """Take files through bronze, silver and gold, as `sluice run` does.
+
+    A contract, lake or engine that cannot be used raises SluiceError. However a run ends, its summary says so.
+    `gold` gives functions that stand in for the SQL of the contract's gold tables.
+    """
+    feed = _loaded(contract)
+    places = [os.fspath(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
+    name, session = (engine, None) if isinstance(engine, str) else (None, engine)
+    if name not in (None, "sail", "spark"):
+        raise SluiceError(f"There is no engine {name}. Give sail, spark or a SparkSession.")
+    if type(session).__module__.startswith("pyspark.sql.connect"):
+        raise SluiceError("A feed cannot run on a Spark Connect session. Give a classic one, or leave out `engine`.")
+    options = Options(
+        os.fspath(lake),
+        period=period,
+        waive=[waive] if isinstance(waive, str) else waive,
+        note=note,
+        lookups={key: os.fspath(place) for key, place in (lookups or {}).items()},
+        functions=gold or {},
+    )
+    return execute(
+        feed,
+        "run",
+        lambda run: layers.run_layers(run, layers.files_for(run, places)),
+        options,
+        Terminal() if verbose else Reporter(),
+        choose_engine(name, session, uses_s3=Lake(lake, feed).is_remote),
+    )
+
+
+def tag(
+    rows: DataFrame,
+    contract: Contract | Place,
+    *,
+    period: str | None = None,
+    lookups: Mapping[str, DataFrame | Place] | None = None,
+) -> DataFrame:
+    """The rows with `is_valid`, `reason` and `reasons`, by the contract's rules. Nothing is computed or written.
+
+    The frame needs the columns that the rules read, under the contract's names. Types and the key are not checked.
+    """
+    feed = _loaded(contract)
+    check_sql_names(feed)
+    bounds = period_of(feed, Options(period=period))
+    if not bounds and any(uses_period(rule.text) for rule in feed.rules.values()):
+        raise SluiceError(f"The rules of {feed.path} use the bounds of a period. Say which with `period`.")
+    absent = _absent_columns(rows, feed)
+    frames = _lookup_frames(rows.sparkSession, feed, lookups or {})
+    with planning(feed.place("rules")):
+        nulls = (f"cast(null as {feed.columns[name].type}) as {quoted(name)}" for name in absent)
+        tagged = tagging.tag(rows.selectExpr("*", *nulls), feed, frames, bounds).drop(*absent)
+        _ = tagged.schema  # Spark Connect would not look at the SQL until an action.
+    return tagged
+
+
+def _loaded(contract: Contract | Place) -> Contract:
+    return contract if isinstance(contract, Contract) else load_contract(contract)
+
+
+def _absent_columns(rows: DataFrame, contract: Contract) -> list[str]:
+    """The optional columns that the rules read and the frame lacks."""
+    present = {name.casefold(): name for name in rows.columns}
+    if taken := [name for name in TAG_COLUMNS if name in present]:
+        raise SluiceError(f"The DataFrame has a column {taken[0]} already. Drop or rename it.")
+    read = {name for rule in contract.rules.values() for name in mentioned(rule.text, contract.columns)}
+    absent = [name for name in contract.columns if name in read and name.casefold() not in present]
+    for name in (name for name in absent if not contract.columns[name].optional):
+        raise SluiceError(
+            f"The rules of {contract.path} read {name}, and the DataFrame has no such column. Add or rename one."
+            + did_you_mean(name, present.values())
+        )
+    return absent
+
+
+def _lookup_frames(
+    session: SparkSession, contract: Contract, given: Mapping[str, DataFrame | Place]
+) -> dict[str, DataFrame]:
+    for name in given.keys() - contract.lookups.keys():
+        raise SluiceError(f"{contract.path} has no lookup {name}.{did_you_mean(name, contract.lookups)}")
+    in_sql = {name for rule in contract.rules.values() for name in mentioned(rule.expect or "", contract.lookups)}
+    frames = {}
+    for name in in_sql | {rule.lookup for rule in contract.rules.values() if rule.lookup}:
+        lookup, source = contract.lookups[name], given.get(name)
+        if source is None or isinstance(source, str | os.PathLike):
+            alone = contract.model_copy(update={"lookups": {name: lookup}})
+            table = open_lookups(alone, {name: os.fspath(source)} if source else {})[name].rows()
+            frames[name] = session.createDataFrame(table, ddl(table.schema))
+        else:
+            # A repeated code would double the rows that hold it.
+            frames[name] = source.dropDuplicates([lookup.key])
+        if name in in_sql:
+            frames[name].createOrReplaceTempView(name)
+    return frames

@@ -1,0 +1,36 @@
+"""A gold table to start from: rows and one amount by day, reconciled with silver."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lakehouse.contract.model import name_key
+from pipelines.starter import meanings
+from pipelines.starter.names import in_sql, unused
+
+
+def first_time(types: Mapping[str, str]) -> str | None:
+    return next((name for name, kind in types.items() if kind.startswith(("date", "timestamp"))), None)
+
+
+def first_amount(types: Mapping[str, str]) -> str | None:
+    amounts = [name for name, kind in types.items() if kind.startswith("decimal") or kind == "double"]
+    return max(filter(meanings.is_money, amounts), key=meanings.worth_summing, default=None)
+
+
+def first_gold(types: Mapping[str, str], is_partitioned: bool) -> dict[str, Any]:
+    """`types` are those of the columns that gold may show."""
+    time, amount = first_time(types), first_amount(types)
+    day = time and (in_sql(time) if types[time] == "date" else f"to_date({in_sql(time)})")
+    # Amounts in different currencies do not add up.
+    currencies = [in_sql(name) for name, kind in types.items() if kind == "string" and meanings.is_currency(name)]
+    groups = [*([f"{day} as day"] if day else []), *(currencies[:1] if amount else [])]
+    totals = ["count(*) as row_count"]
+    reconcile = {"recon.rows": {"gold": "sum(row_count)", "silver": "count(*)"}}
+    if amount:
+        total = in_sql(unused(f"sum_{amount}", set(map(name_key, types))))
+        totals.append(f"sum({in_sql(amount)}) as {total}")
+        reconcile["recon.amount"] = {"gold": f"sum({total})", "silver": f"sum({in_sql(amount)})"}
+    lines = [f"select {', '.join([*groups, *totals])}", "from silver"]
+    lines += [f"group by {', '.join(str(at + 1) for at in range(len(groups)))}"] if groups else []
+    partition = {"partition": {"column": "day", "from": day}} if day and is_partitioned else {}
+    return {"daily" if day else "totals": {"sql": "\n".join(lines), **partition, "reconcile": reconcile}}

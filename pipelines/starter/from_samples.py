@@ -1,0 +1,69 @@
+"""A contract from sample files."""
+
+import os
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipelines.starter import suggestions
+from pipelines.starter.draft import Draft, Entry, column_entry
+from pipelines.starter.first_gold import first_amount, first_gold, first_time
+from pipelines.starter.names import aliases
+from pipelines.starter.profile import Profile, profile
+from pipelines.starter.samples import Sample, read_sample
+
+_MAX_PARTITIONS = 1_000
+_MAX_FILE_NOTES = 10
+
+
+def draft_from_samples(feed: str, paths: Sequence[str]) -> Draft:
+    samples = list(map(read_sample, paths))
+    columns = profile(samples)
+    shown = {column.name: column for column in columns if column.filled and not column.is_sensitive}
+    types = {name: column.type for name, column in shown.items()}
+    time, amount = first_time(types), first_amount(types)
+    key = suggestions.likely_key(feed, columns, samples[0].has_a_header)
+    about = "to replace a whole month at a time, with `sluice run --period`"
+    period = Entry("period", {"column": time, "every": "month"}, about, is_suggestion=True) if time else None
+    rows = sum(sample.rows for sample in samples)
+    return Draft(
+        feed,
+        [f"Written by `sluice init` from {rows:,} row(s) in {len(samples)} file(s). Each choice is yours to change."],
+        settings=[entry for entry in (key, period, suggestions.null_words(columns)) if entry],
+        columns=list(map(_column, columns)),
+        rules=list(suggestions.rules(columns, key, [time, amount])),
+        gates=suggestions.gates(columns),
+        gold=first_gold(types, is_partitioned=bool(time and _days(shown[time]) <= _MAX_PARTITIONS)),
+        warnings=_warnings(samples, columns),
+    )
+
+
+def _column(column: Profile) -> Entry:
+    settings = {
+        "type": column.type,
+        "format": column.choice.trial.column.format,
+        "aliases": aliases(column.name, column.original),
+        "optional": column.is_optional,
+        "sensitive": column.is_sensitive,
+    }
+    notes = [
+        column.choice.note,
+        "not in every sample" if column.is_optional else "",
+        "looks personal, so commands mask it" if column.is_sensitive else "",
+        f"{column.misfits:,} sample value(s) do not fit" if column.misfits else "",
+    ]
+    return column_entry(column.name, settings, "; ".join(filter(None, notes)))
+
+
+def _days(column: Profile) -> int:
+    return int(pc.count_distinct(column.values.cast(pa.date32(), safe=False)).as_py())
+
+
+def _warnings(samples: Sequence[Sample], columns: Sequence[Profile]) -> list[str]:
+    notes = [f"{os.path.basename(sample.path)}: {note}" for sample in samples for note in sample.notes]
+    if len(notes) > _MAX_FILE_NOTES:
+        notes[_MAX_FILE_NOTES:] = [f"There are {len(notes) - _MAX_FILE_NOTES} more notes like these."]
+    if not any(sample.rows for sample in samples):
+        notes.append("The samples have no rows, so every column is a string. Give one with rows for better types.")
+    return [*notes, *(column.choice.doubt for column in columns if column.choice.doubt)]
