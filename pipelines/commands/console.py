@@ -1,0 +1,17 @@
+"""console."""
+
+from argparse import Namespace
+from importlib.util import find_spec
+
+from lakehouse.errors import SluiceError
+from pipelines.commands.running import options_of
+
+
+def console(arguments: Namespace) -> int:
+    if not (find_spec("flask") and find_spec("waitress")):
+        raise SluiceError("The console is an extra. Add it to this environment with: pip install 'sluice[console]'")
+    from pipelines.console.feed import Feed
+    from pipelines.console.server import serve
+
+    serve(Feed(arguments.contract, options_of(arguments)), arguments.host, arguments.port)
+    return 0

@@ -1,0 +1,1 @@
+"""The stewards' web page. It needs the `console` extra."""
