@@ -82,6 +82,8 @@ def check_files(
     # Waived gates are still measured, and the rows behind them still get their reasons.
     gates = ["input.overlap", *contract.gates, *(name for gold in contract.gold.values() for name in gold.gates)]
     with _throwaway_run(contract, work, replace(options, waive=gates, note="check"), reporter) as (summary, private):
+        if not summary.deliveries:
+            raise SluiceError(f"No complete file found in {', '.join(places or contract.source)}. Check the path.")
         reasons = _reasons(Reader(private, masked=not reveal), samples)
     # The advice of a gate points into the lake that is gone.
     results = [replace(gate, waived=False, advice=None) for gate in summary.gates]

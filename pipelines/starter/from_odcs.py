@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,7 +15,7 @@ from lakehouse.errors import SluiceError
 from pipelines.starter.draft import Draft, Entry, column_entry
 from pipelines.starter.first_gold import first_gold
 from pipelines.starter.names import column_names, feed_name, unused
-from pipelines.starter.odcs_columns import NotCarried, column_settings, constraints
+from pipelines.starter.odcs_columns import Body, NotCarried, column_settings, constraints
 from pipelines.starter.odcs_model import DataContract, Part, Quality, SchemaObject, load_odcs
 from pipelines.starter.odcs_quality import translate
 
@@ -75,7 +75,7 @@ class _Carrier:
         for given in properties:
             name, kind = typed[name_key(given.name)]
             for label, rule in constraints(name, kind, given):
-                self._add("rules", label, rule)
+                self._add(label, rule)
             is_unique = given.unique and key != [given]
             unique = [Quality.model_validate({"metric": "duplicateValues", "mustBe": "0"})] if is_unique else []
             if is_unique:
@@ -89,23 +89,19 @@ class _Carrier:
         what = check.metric or check.rule or check.type
         label = check.id or check.name or (f"{column[0]}_{what}" if column else what)
         label = "_".join(re.findall(r"\w+", label))[:100] or "check"
-        try:
-            section, body = translate(check, column, typed)
-        except NotCarried as reason:
-            self._add("rules", label, reason)
-        else:
-            self._add(section, f"input.{label}" if section == "gates" else label, body)
+        self._add(label, lambda: translate(check, column, typed))
 
-    def _add(self, section: str, label: str, body: dict[str, Any] | NotCarried) -> None:
-        entries = self._draft.rules if section == "rules" else self._draft.gates
-        label = unused(label, {name_key(entry.name) for entry in entries})
-        problem = (
-            str(body) if isinstance(body, NotCarried) else _problem(columns=self.columns, **{section: {label: body}})
-        )
-        if problem:
-            self.left.append(f"the check {label}: {problem.rstrip('.')}")
+    def _add(self, label: str, make: Callable[[], Body]) -> None:
+        try:
+            body = make()
+            section, entries = ("gates", self._draft.gates) if "measure" in body else ("rules", self._draft.rules)
+            name = unused(f"input.{label}" if section == "gates" else label, {name_key(each.name) for each in entries})
+            if problem := _problem(columns=self.columns, **{section: {name: body}}):
+                raise NotCarried(problem.rstrip("."))
+        except NotCarried as reason:
+            self.left.append(f"the check {label}: {reason}")
         else:
-            entries.append(Entry(label, body))
+            entries.append(Entry(name, body))
 
 
 def _problem(**sections: Any) -> str | None:

@@ -1,13 +1,17 @@
 """An ODCS property as a column, and its constraints as rules."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bronze.values.conversion import Spelling, convert
+from lakehouse.contract.model import Column
+from lakehouse.contract.types import is_number
 from lakehouse.expressions import literal
 from pipelines.starter import meanings
 from pipelines.starter.names import aliases, in_sql
@@ -24,6 +28,8 @@ _PHYSICAL = {
 }
 _OPEN_TO_ALL = ("", "public", "internal", "none", "unclassified")
 _JAVA_FIELDS = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "MMM": "%b", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
+
+Body = dict[str, Any]  # of a rule or a gate, as the contract has it
 
 
 class NotCarried(Exception):
@@ -77,29 +83,39 @@ def _date_format(java: str) -> str | None:
             raise NotCarried(f"the date format {java}")
         return _JAVA_FIELDS[match[0]] if match[1] is None else match[1]
 
+    if "yy" not in java:
+        raise NotCarried(f"the date format {java}")
     return re.sub(r"'([^'%]*)'|([A-Za-z%])\2*", translated, java)
 
 
-def constraints(name: str, kind: str, given: Property) -> Iterator[tuple[str, dict[str, Any] | NotCarried]]:
-    """Rules by name, or why there is none."""
-    options, column = given.logical_type_options, in_sql(name)
+def constraints(name: str, kind: str, given: Property) -> Iterator[tuple[str, Callable[[], Body]]]:
+    """Rules by name. Making one may raise NotCarried."""
+    options = given.logical_type_options
     if given.required or given.primary_key:
-        yield f"missing_{name}", {"column": name, "not_null": True}
+        yield f"missing_{name}", lambda: {"column": name, "not_null": True}
     for side, (bound, is_strict) in _bounds(options).items():
-        label = f"{name}_too_{'low' if side == 'min' else 'high'}"
-        if not is_strict:
-            yield label, {"column": name, side: value_of(bound, kind), "allow_null": True}
-        else:
-            comparison = f"{column} {'>' if side == 'min' else '<'} {value_sql(bound, kind)}"
-            yield label, {"expect": comparison, "allow_null": True}
+        yield f"{name}_too_{'low' if side == 'min' else 'high'}", partial(_bound, name, kind, side, bound, is_strict)
     for label, sign, length in (("short", ">=", options.min_length), ("long", "<=", options.max_length)):
         if length is not None:
-            yield f"{name}_too_{label}", {"expect": f"length({column}) {sign} {length}", "allow_null": True}
-    if options.pattern:
-        try:
-            yield f"{name}_malformed", {"column": name, "pattern": whole_match(options.pattern), "allow_null": True}
-        except NotCarried as reason:
-            yield f"{name}_malformed", reason
+            yield (
+                f"{name}_too_{label}",
+                partial(dict, expect=f"length({in_sql(name)}) {sign} {length}", allow_null=True),
+            )
+    if pattern := options.pattern:
+        yield f"{name}_malformed", lambda: {"column": name, "pattern": _whole_match(pattern), "allow_null": True}
+
+
+def _bound(name: str, kind: str, side: str, bound: str, is_strict: bool) -> Body:
+    if is_strict:
+        return {
+            "expect": f"{in_sql(name)} {'>' if side == 'min' else '<'} {value_sql(bound, kind)}",
+            "allow_null": True,
+        }
+    return {
+        "column": name,
+        side: Decimal(bound) if kind != "string" and is_a_number(bound) else bound,
+        "allow_null": True,
+    }
 
 
 def _bounds(options: TypeOptions) -> dict[str, tuple[str, bool]]:
@@ -119,14 +135,16 @@ def is_a_number(text: str) -> bool:
     return bool(re.fullmatch(r"-?\d{1,38}(\.\d{1,38})?", text, re.ASCII))
 
 
-def value_of(text: str, kind: str) -> str | Decimal:
-    return Decimal(text) if kind != "string" and is_a_number(text) else text
-
-
 def value_sql(text: str, kind: str) -> str:
     if kind == "string":
         return literal(text)
-    return text if is_a_number(text) else f"cast({literal(text)} as {kind})"
+    column = Column(type=kind)
+    if is_number(column.arrow) and is_a_number(text):
+        return text
+    value = convert(pa.array([text.strip()]), column, Spelling())[0].as_py()
+    if value is None:
+        raise NotCarried(f"{text} is not a value of type {kind}")
+    return f"cast({literal(str(value))} as {kind})"
 
 
 def portable(pattern: str) -> str:
@@ -137,7 +155,7 @@ def portable(pattern: str) -> str:
     return pattern
 
 
-def whole_match(pattern: str) -> str:
+def _whole_match(pattern: str) -> str:
     """An ODCS pattern may match anywhere in the value. Sluice's must match all of it."""
     is_anchored = re.fullmatch(r"\^[^|]*(?<!\\)\$", portable(pattern))
     return pattern if is_anchored else f"(?s:.*)(?:{pattern})(?s:.*)"

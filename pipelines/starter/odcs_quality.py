@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
 
 from lakehouse.contract.model import name_key
 from lakehouse.expressions import is_in, literal
 from pipelines.starter.names import in_sql
-from pipelines.starter.odcs_columns import NotCarried, is_a_number, portable, value_sql
+from pipelines.starter.odcs_columns import Body, NotCarried, is_a_number, portable, value_sql
 from pipelines.starter.odcs_model import Quality
 
 _OLDER_NAMES = {"nullCheck": "nullValues", "validValues": "invalidValues", "duplicateCount": "duplicateValues"}
@@ -16,8 +15,8 @@ _SMALLEST_PERCENT = Decimal("0.000001")
 Typed = tuple[str, str]  # a column's name and type
 
 
-def translate(check: Quality, column: Typed | None, columns: Mapping[str, Typed]) -> tuple[str, dict[str, Any]]:
-    """The section that it belongs in, and what stands there. `columns` are by the `name_key` of the ODCS name."""
+def translate(check: Quality, column: Typed | None, columns: Mapping[str, Typed]) -> Body:
+    """`columns` are by the `name_key` of the ODCS name."""
     if check.type != "library":
         raise NotCarried(f"it is of type {check.type}; write it as a rule or a gate")
     metric = check.metric or check.rule or ""
@@ -33,11 +32,11 @@ def translate(check: Quality, column: Typed | None, columns: Mapping[str, Typed]
     else:
         good = _good_row(metric, check, column)
         if bounds == {"max": 0} and not level:
-            return "rules", {"expect": good}
+            return {"expect": good}
         measure = f"count_if(not ({good}))"
     if check.unit == "percent" and metric != "rowCount":
         measure = f"100 * ({measure}) / greatest(count(*), 1)"
-    return "gates", {"measure": measure, **bounds, **level}
+    return {"measure": measure, **bounds, **level}
 
 
 def _named(name: str, columns: Mapping[str, Typed]) -> Typed:
