@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lakehouse.contract.loading import load_contract
+from lakehouse.engines.base import Engine
+from lakehouse.engines.choice import choose_engine
 from lakehouse.errors import SluiceError
 from lakehouse.lake import Lake
 from pipelines.options import Options
@@ -22,7 +24,9 @@ class Feed:
     def __init__(self, contract_path: str, options: Options) -> None:
         self._contract_path = contract_path
         self.options = replace(options, wait_seconds=_LOCK_WAIT_SECONDS)
-        self._engine = threading.Lock()
+        self._working = threading.Lock()
+        # One for all jobs, because a process can launch Spark only once. It starts when a job needs it.
+        self._engine = choose_engine(options.engine, uses_s3=self.open().is_remote)
 
     def open(self) -> Lake:
         """New for each request: a Lake keeps the versions that it first saw, and a rule may have been mended."""
@@ -31,18 +35,19 @@ class Feed:
         return lake
 
     @contextlib.contextmanager
-    def one_job(self) -> Iterator[None]:
-        if not self._engine.acquire(blocking=False):
+    def one_job(self) -> Iterator[Engine]:
+        if not self._working.acquire(blocking=False):
             raise Busy("The console is busy with another preview, re-drive or dismissal. Try again in a moment.")
         try:
-            yield
+            with contextlib.closing(self._engine):
+                yield self._engine
         finally:
-            self._engine.release()
+            self._working.release()
 
     @property
     def is_busy(self) -> bool:
-        return self._engine.locked()
+        return self._working.locked()
 
     def close(self) -> None:
         """Wait for the job at work, and let no other begin."""
-        self._engine.acquire()
+        self._working.acquire()

@@ -32,7 +32,8 @@ class _Notes(Reporter):
 def preview(feed: Feed, contract: Contract, order: Order) -> tuple[stewarding.Preview, list[str]]:
     _check(contract, order)
     notes = _Notes()
-    with feed.one_job(), rehearsal(contract, feed.options, notes) as run:
+    with feed.one_job() as engine, rehearsal(contract, feed.options, notes) as run:
+        run.engine = engine
         return stewarding.preview(run, lambda run: _edits(run, order), order.reveal), notes.told
 
 
@@ -43,8 +44,8 @@ def redrive(feed: Feed, contract: Contract, order: Order) -> tuple[Summary, list
     def work(run: Run) -> None:
         stewarding.redrive(run, lambda run: _edits(run, order))
 
-    with feed.one_job():
-        return execute(contract, "redrive", work, options, notes), notes.told
+    with feed.one_job() as engine:
+        return execute(contract, "redrive", work, options, notes, engine), notes.told
 
 
 def dismiss(feed: Feed, contract: Contract, order: Order) -> tuple[Summary, list[str]]:
@@ -55,8 +56,8 @@ def dismiss(feed: Feed, contract: Contract, order: Order) -> tuple[Summary, list
         reader = Reader.for_user(run.lake, "console dismiss", order.reveal)
         run.tell(f"Dismissed {dismiss_rows(run, reader, _chosen(reader, order)):,} row(s).")
 
-    with feed.one_job():
-        return execute(contract, "dismiss", work, options, notes), notes.told
+    with feed.one_job() as engine:
+        return execute(contract, "dismiss", work, options, notes, engine), notes.told
 
 
 def _note(order: Order) -> str:
