@@ -30,7 +30,11 @@ def take_in(run: Run, arrivals: Arrivals, wanted: dict[Found, str]) -> None:
             continue
         delivery = _described(run, task, outcome)
         if isinstance(outcome, Refused):
-            arrivals.refused.append(delivery.delivery)
+            earlier = arrivals.known.get(delivery.delivery)
+            if run.period or run.waivers or not earlier or earlier.state is State.SUPERSEDED:
+                arrivals.refused.append(delivery.delivery)
+            else:
+                run.tell(f"{delivery.path} stays set aside under the new columns. {outcome.cause}")
         else:
             arrivals.landed[delivery.delivery] = outcome.files
             for note in outcome.notes:

@@ -96,7 +96,7 @@ def _retype(task: _Task) -> tuple[list[DataFile], str | None]:
 
     mark = task.delivery.decimal_mark
     spellings = decide(
-        texts, task.columns, task.reading.decimal or ("," if mark == "," else None), mark, mark == ","
+        texts, task.columns, task.reading.decimal or ("," if mark == "," else None), mark, mark != "."
     ).of
     # The values that failed are all that is left of a typed column's text, and they are no evidence of its spelling.
     for name in (match(field.name) for field in schema if field.type != pa.string() and field.name != LINE):

@@ -130,7 +130,7 @@ def _read_workbook(uri: str) -> dict[str, list[str]]:
 
     try:
         with storage.open_file(uri) as file:
-            book = load_workbook(io.BytesIO(file.read()))
+            book = load_workbook(io.BytesIO(file.read()), load_merged_cells=False)
         sheets = (book.get_sheet_by_name(name).to_python() for name in book.sheet_names)
         for rows in ([texts for row in sheet if any(texts := list(map(_cell_text, row)))] for sheet in sheets):
             for at, header in enumerate(rows[:100]):

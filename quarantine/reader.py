@@ -95,7 +95,8 @@ class Reader:
         layout = table.layout(version)
         if layout is None:
             return
-        sql = f"select {', '.join(self._shown(table, column) for column in layout.schema.names)} from ({self._scan(name)})"
+        shown = (self._shown(table, column) for column in layout.schema.names)
+        sql = f"select {', '.join(shown)} from ({self._scan(name)})"
         if name == "deliveries":
             sql += " qualify row_number() over (partition by delivery order by event desc) = 1"
         if name == "alerts":

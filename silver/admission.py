@@ -16,6 +16,8 @@ from silver.tagged_rows import TaggedRows
 def admit(run: Run, request: Request) -> None:
     keep_lookups(run)
     tagged, judgement = _past_the_gates(run, request)
+    if tagged.plan.is_empty:
+        return
     routed = route(run, tagged.plan, judgement, tagged.closed)
     result = accounted(run, tagged.plan, routed)
     run.findings.gates.append(result)
@@ -37,17 +39,20 @@ def _past_the_gates(run: Run, request: Request) -> tuple[TaggedRows, Judgement]:
             run.findings.gates += (result for results in judgement.gates.values() for result in results)
             return tagged, judgement
         stopped = judgement.stopped[:1] if judgement.has_repeats else judgement.stopped
-        results = {group: judgement.gates[group] for group in stopped}
-        run.findings.gates += (result for group in stopped for result in results[group])
-        failures += (result for group in stopped for result in results[group] if result.stops)
-        held = _hold(run, request, results)
+        held = _hold(run, request, {group: judgement.gates[group] for group in stopped})
+        # A file that was tried again unasked, because the contract changed, has been reported before.
+        retried = {d.delivery for d in request.arriving if d.state is State.HELD and not (d.period or run.waivers)}
+        results = [result for group in stopped if group not in retried for result in judgement.gates[group]]
+        run.findings.gates += results
+        run.findings.set_aside += (delivery for delivery in held if delivery.delivery not in retried)
+        failures += (result for result in results if result.stops)
         is_accepted_data = set(stopped) - {group_of(run, delivery) for delivery in held} - request.periods
         request = replace(
             request,
             arriving=[each for each in request.arriving if group_of(run, each) not in stopped],
             periods=request.periods - set(stopped),
         )
-        if is_accepted_data or not request.arriving or (run.period and run.period.name in stopped):
+        if failures and (is_accepted_data or not request.arriving or (run.period and run.period.name in stopped)):
             raise stop(run, failures, UNTOUCHED)
 
 
@@ -56,13 +61,10 @@ def _hold(run: Run, request: Request, results: dict[str, list[GateResult]]) -> l
     for delivery in request.arriving:
         if failed := [result for result in results.get(group_of(run, delivery), ()) if result.stops]:
             cause = "; ".join(str(replace(result, scope=None)) for result in failed)
-            gates = [result.rule for result in failed]
-            held.append(
-                replace(delivery, state=State.HELD, stopped_by=gates, cause=cause, judged_with=run.gates_digest)
-            )
+            delivery = replace(delivery, stopped_by=[result.rule for result in failed], cause=cause)
+            held.append(replace(delivery, state=State.HELD, judged_with=run.gates_digest))
     if held:
         run.record(held)
-        run.findings.set_aside += (run.ledger.deliveries[delivery.delivery] for delivery in held)
     return held
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from lakehouse.contract.model import Contract
 from lakehouse.engines.queries import expression
 from lakehouse.expressions import is_in, literal, quoted
 from lakehouse.lake import DELIVERY, LINE
@@ -16,16 +17,18 @@ from silver.tagging import REPEAT
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+Key = Sequence[str]  # SQL expressions
+
 
 def find_repeats(tagged: TaggedRows) -> DataFrame | None:
     """The delivery, line and reason of each repeat. Only the rows whose key is contested are compared in full."""
     run, plan = tagged.run, tagged.plan
-    key, columns = run.contract.key, list(run.contract.columns)
+    key, columns = _key_of(run.contract), list(run.contract.columns)
     if not key or not plan.to_tag:
         return None
 
     def claims(needed: Sequence[str]) -> DataFrame:
-        has_a_key = " or ".join(f"{quoted(name)} is not null" for name in key)
+        has_a_key = " or ".join(f"{quoted(name)} is not null" for name in run.contract.key)
         return tagged.frame(plan.to_tag, needed).where(f"is_valid and {CLOSED_AS} is null and ({has_a_key})")
 
     def computed(frame: DataFrame) -> DataFrame | None:
@@ -33,7 +36,7 @@ def find_repeats(tagged: TaggedRows) -> DataFrame | None:
         return run.engine.read_staged(files, frame.schema) if files else None
 
     settled = _settled_silver(tagged)
-    if (contested := computed(contested_keys(claims(key), settled, key))) is None:
+    if (contested := computed(contested_keys(claims(run.contract.key), settled, key))) is None:
         return None
     order = pa.table({"_of": list(plan.current), "_arrival": [each.arrival for each in plan.current.values()]})
     new = _having(contested, claims(columns), key)
@@ -42,7 +45,7 @@ def find_repeats(tagged: TaggedRows) -> DataFrame | None:
     if settled is not None:
         first = [*map(quoted, columns), DELIVERY, f"0L as {LINE}", "0L as _arrival"]
         rivals = rivals.unionByName(_having(contested, settled, key).selectExpr(*first))
-    place = f"row_number() over (partition by {', '.join(map(quoted, key))} order by _arrival, {LINE}) as _place"
+    place = f"row_number() over (partition by {', '.join(key)} order by _arrival, {LINE}) as _place"
     ranked = computed(rivals.selectExpr("*", place))
     return None if ranked is None else computed(repeats_among(ranked, key, columns))
 
@@ -58,7 +61,7 @@ def _settled_silver(tagged: TaggedRows) -> DataFrame | None:
     return silver.where(f"not ({is_in(DELIVERY, map(literal, sorted(present & in_flux)))})")
 
 
-def contested_keys(claims: DataFrame, settled: DataFrame | None, key: Sequence[str]) -> DataFrame:
+def contested_keys(claims: DataFrame, settled: DataFrame | None, key: Key) -> DataFrame:
     counted = claims.selectExpr(*_renamed(key)).groupBy(*_parts(key)).agg(expression(claims, "count(*) as _claims"))
     contested = counted.where("_claims > 1").select(*_parts(key))
     if settled is None:
@@ -68,7 +71,7 @@ def contested_keys(claims: DataFrame, settled: DataFrame | None, key: Sequence[s
     return contested.unionByName(taken).distinct()
 
 
-def repeats_among(ranked: DataFrame, key: Sequence[str], columns: Sequence[str]) -> DataFrame:
+def repeats_among(ranked: DataFrame, key: Key, columns: Sequence[str]) -> DataFrame:
     copies = [f"{quoted(name)} as _first{index}" for index, name in enumerate(columns)]
     firsts = ranked.where("_place = 1").selectExpr(*_renamed(key), *copies)
     differs = ", ".join(f"if(_first{index} <=> {quoted(name)}, 0, 1)" for index, name in enumerate(columns))
@@ -77,18 +80,29 @@ def repeats_among(ranked: DataFrame, key: Sequence[str], columns: Sequence[str])
     )
 
 
-def _having(keys: DataFrame, rows: DataFrame, key: Sequence[str]) -> DataFrame:
+def _having(keys: DataFrame, rows: DataFrame, key: Key) -> DataFrame:
     return keys.join(rows, expression(rows, _same_key(key)), "inner")
 
 
-def _parts(key: Sequence[str]) -> list[str]:
+def _parts(key: Key) -> list[str]:
     return [f"_key{index}" for index in range(len(key))]
 
 
-def _renamed(key: Sequence[str]) -> list[str]:
-    return [f"{quoted(name)} as {part}" for name, part in zip(key, _parts(key), strict=True)]
+def _renamed(key: Key) -> list[str]:
+    return [f"{sql} as {part}" for sql, part in zip(key, _parts(key), strict=True)]
 
 
-def _same_key(key: Sequence[str]) -> str:
-    equals = "=" if len(key) == 1 else "<=>"
-    return " and ".join(f"{part} {equals} {quoted(name)}" for name, part in zip(key, _parts(key), strict=True))
+def _same_key(key: Key) -> str:
+    return " and ".join(f"{part} = {sql}" for sql, part in zip(key, _parts(key), strict=True))
+
+
+def _key_of(contract: Contract) -> Key:
+    """Part of a key may be null. A join by <=> loses such rows on Sail, so no expression here is ever null."""
+    if len(contract.key) == 1:
+        return [quoted(contract.key[0])]
+    parts = []
+    for name in contract.key:
+        kind = contract.columns[name].type
+        filler = "1970-01-01" if kind.startswith(("date", "timestamp")) else "0"
+        parts += [f"({quoted(name)} is null)", f"coalesce({quoted(name)}, cast('{filler}' as {kind}))"]
+    return parts

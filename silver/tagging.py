@@ -36,7 +36,8 @@ def tag(
     for name, rule in contract.rules.items():
         failed = fails(rule, contract, period)
         if raising and name in raising:
-            failed = f"(case when {raising[name]} then true else {failed} end)"
+            # As a number, because Sail turns a boolean CASE into AND and OR, which spare no row.
+            failed = f"(coalesce(case when not ({raising[name]}) then cast({failed} as int) end, 1) = 1)"
         failures.append(failed)
         # A rule is not also blamed for a value that did not convert.
         excused = _unread(mentioned(rule.text, contract.columns)) if RESCUED in columns else "false"

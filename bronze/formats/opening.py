@@ -1,5 +1,6 @@
 """Telling what a file is, from its first bytes and its name, and handing it to its reader."""
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 
@@ -22,6 +23,7 @@ _OTHER_FORMATS = {
     b"\xfd7zXZ": "packed with xz",
     b"Obj\x01": "an Avro file",
 }
+_EMPTY = "It is empty, as a failed export leaves it. Export it again."
 _PAGE = "It is an XML or HTML page, such as the error page of a failed download. Fetch the file again."
 _MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|head|body|error)", re.IGNORECASE)
 # A UTF-8 letter or dash, seen as Windows-1252.
@@ -31,15 +33,17 @@ _MISREAD_UTF8 = re.compile("[\xc2\xc3][\xa0-\xbf]|\xe2\u20ac")
 def open_source(uri: str, reading: Reading, header_score: Callable[[Sequence[str]], float]) -> Source:
     """`header_score` says how much a line's cells look like the header."""
     file = storage.open_file(uri)
-    if file.read_at(2, 0) == _GZIP:
+    if file.size() and file.read_at(2, 0) == _GZIP:
         file = pa.BufferReader(_unpacked(uri))
     start, name = file.read_at(1024, 0) if file.size() else b"", uri.lower().removesuffix(".gz")
+    if not start:
+        raise Unreadable(_EMPTY)
     if start.startswith(b"PAR1"):
         return read_parquet_source(file)
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise Unreadable(f"It is {kind}. Deliver CSV, TSV, JSON or Parquet, plain or gzipped.")
-    if start and name.endswith((".parquet", ".parq", ".pq")):
+    if name.endswith((".parquet", ".parq", ".pq")):
         raise Unreadable(_PAGE if _MARKUP.match(start) else "It is named Parquet, but is not. Fetch the file again.")
     if file.size() > MAX_TEXT_BYTES:
         raise _too_large()
@@ -47,7 +51,7 @@ def open_source(uri: str, reading: Reading, header_score: Callable[[Sequence[str
     if _MARKUP.match(text):
         raise Unreadable(_PAGE)
     if not re.search(rb"\S", text):
-        raise Unreadable("It is empty, as a failed export leaves it. Export it again.")
+        raise Unreadable(_EMPTY)
     is_json = name.endswith((".json", ".jsonl", ".ndjson")) or re.match(rb'\s*(\[\s*)?\{\s*"', text)
     source = read_json(text) if is_json else read_delimited(text, reading, header_score)
     source.notes.extend(notes)
@@ -78,11 +82,13 @@ def _as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:
     """The text in UTF-8, with one kind of line end."""
     from bs4 import UnicodeDammit
 
+    logging.getLogger("bs4.dammit").disabled = True
     allowed = [reading.encoding] if reading.encoding else ["utf-8", "windows-1252"]
-    decoded = UnicodeDammit(file.read_at(file.size(), 0) if file.size() else b"", user_encodings=allowed)
+    decoded = UnicodeDammit(file.read_at(file.size(), 0), user_encodings=allowed)
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding or allowed[0]
     is_known = encoding in allowed or encoding.startswith(("utf-16", "utf-32"))
-    if not is_known or decoded.contains_replacement_characters or text.count("\0", 0, 200) > 20:
+    is_blank = file.size() <= 4 and not text
+    if not is_blank and (not is_known or decoded.contains_replacement_characters or text.count("\0", 0, 200) > 20):
         raise Unreadable(f"It is not text in {' or '.join(allowed)}. Save it as UTF-8, or set read.encoding.")
     del decoded
     notes = []
