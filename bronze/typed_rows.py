@@ -1,6 +1,5 @@
 """The one typing step: every format, lookups and corrections become a contract's columns here."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -66,7 +65,9 @@ def read_typed(uri: str, columns: dict[str, Column], reading: Reading, allow_mis
 
 
 def _check_header(names: Sequence[str], columns: dict[str, Column], match: Matcher, allow_missing: bool) -> None:
-    matched = [column for name in names if (column := match(re.sub(r"#\d+$", "", name)))]
+    # A repeated name has its position added.
+    given = [bare if (bare := name.removesuffix(f"#{at}")) in names else name for at, name in enumerate(names, 1)]
+    matched = [column for name in given if (column := match(name))]
     if repeated := next((name for name in matched if matched.count(name) > 1), None):
         raise Unreadable(f"Two of its columns match {repeated}, and only one can be meant. Rename or drop the other.")
     missing = [name for name, column in columns.items() if name not in matched and not column.optional]

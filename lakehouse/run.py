@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakehouse.contract.model import Contract, Gate, digest_of, settings_of
+from lakehouse.contract.model import Contract, Gate, Level, digest_of, settings_of
 from lakehouse.engines.base import Engine
 from lakehouse.errors import SluiceError
 from lakehouse.expressions import mentioned
@@ -126,7 +126,8 @@ class Run:
             for record in self.log.runs
             if record.status is Status.PUBLISHED and record.command != "redrive"
             for gate in record.gate_results
-            if gate["rule"] == name and (gate["passed"] or gate["waived"]) and isinstance(gate["observed"], int | float)
+            if gate["rule"] == name and isinstance(gate["observed"], int | float)
+            if gate["passed"] or gate["waived"] or gate["level"] == Level.WARN
         ]
 
     def command_line(self, command: str, *arguments: str) -> str:

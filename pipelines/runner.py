@@ -63,14 +63,16 @@ def execute(
 
 
 @contextlib.contextmanager
-def rehearsal(contract: Contract, options: Options, reporter: Reporter | None = None) -> Iterator[Run]:
+def rehearsal(
+    contract: Contract, options: Options, reporter: Reporter | None = None, engine: Engine | None = None
+) -> Iterator[Run]:
     """A run that takes no lock, leaves no record and cannot commit."""
 
     def refuse() -> None:
         raise SluiceError("A dry run commits nothing.")
 
     run = _prepare(
-        contract, "dry run", Author(new_run_id(), current_user(), refuse), options, reporter or Reporter(), None
+        contract, "dry run", Author(new_run_id(), current_user(), refuse), options, reporter or Reporter(), engine
     )
     # The writer clears the lake's scratch folder as it likes, and an auditor may not write there.
     with tempfile.TemporaryDirectory(prefix="sluice-") as scratch, contextlib.closing(run.engine):

@@ -1,10 +1,13 @@
 """Micro-batches: a run whenever files have landed and come to rest."""
 
 import importlib
+import os
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+import psutil
 
 from bronze.finding import Found, find_files, is_being_written
 from lakehouse.contract.loading import beside, load_contract
@@ -35,6 +38,10 @@ class Pace:
     settle: float
 
 
+def _resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
 class Watcher:
     def __init__(self, path: str, places: list[str], options: Options, pace: Pace, reporter: Reporter) -> None:
         self._path, self._places, self._options, self._pace, self._reporter = path, places, options, pace, reporter
@@ -56,10 +63,12 @@ class Watcher:
         return contract
 
     def watch(self, stopping: threading.Event, report: Callable[[Summary], None]) -> None:
-        """Until `stopping` is set. A run that has begun is finished first."""
+        """Until `stopping` is set, or the process has grown too large. A run that has begun is finished first."""
         self._warm_up()
         self._reporter.tell(f"Watching {', '.join(self._sources())}.")
         checked = time.monotonic()
+        # Sail keeps a few megabytes after every run. All state is in the lake, so a new process can take over.
+        most_bytes = _resident_bytes() + int(os.environ.get("SLUICE_WATCH_GROWTH_MB", "1000")) * 2**20
         while not stopping.is_set():
             try:
                 self._contract = self._load()
@@ -69,6 +78,8 @@ class Watcher:
             try:
                 if summary := self._poll():
                     report(summary)
+                    if summary.status is Status.PUBLISHED and _resident_bytes() > most_bytes:
+                        return
             except OSError as error:
                 self._complain(explain(error))
             if self._contract.alerts and time.monotonic() - checked > _CHECK_SECONDS:

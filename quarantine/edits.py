@@ -19,7 +19,7 @@ from lakehouse.gates import MASK
 from lakehouse.lake import LINE
 from quarantine.export import GUARD
 from quarantine.queries import Selection, cell_sql, rows_sql
-from quarantine.reader import Reader, name_sql
+from quarantine.reader import Reader, name_sql, one_expression
 from quarantine.table import ID, STATUS, parse_id, stored_name
 
 _NOT_VALUES = {name_key(name) for name in (ID, "reasons", STATUS)}
@@ -42,7 +42,7 @@ def assigned(reader: Reader, selection: Selection, assignments: Sequence[str]) -
         if not column or not sql or column in expressions:
             advice = "" if column else did_you_mean(name, contract.columns)
             raise SluiceError(f"--set takes each column of the feed once, as in --set 'column = expression'.{advice}")
-        expressions[column] = f"coalesce(({sql}\n)::varchar, '') as {name_sql(column)}"
+        expressions[column] = f"coalesce({one_expression(sql)}::varchar, '') as {name_sql(column)}"
     found = reader.query(f"select {', '.join([ID, *expressions.values()])} {rows_sql(reader, selection)}")
     cells = {name: found[name].to_pylist() for name in expressions}
     if contract.sensitive and any(MASK in text for texts in cells.values() for text in texts):
@@ -130,8 +130,8 @@ def _read_workbook(uri: str) -> dict[str, list[str]]:
 
     try:
         with storage.open_file(uri) as file:
-            book = load_workbook(io.BytesIO(file.read()), load_merged_cells=False)
-        sheets = (book.get_sheet_by_name(name).to_python() for name in book.sheet_names)
+            book = load_workbook(io.BytesIO(file.read()))
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names)
         for rows in ([texts for row in sheet if any(texts := list(map(_cell_text, row)))] for sheet in sheets):
             for at, header in enumerate(rows[:100]):
                 if name_key(ID) in map(name_key, header):

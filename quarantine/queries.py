@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from lakehouse.lake import DELIVERY, LINE, RESCUED
-from quarantine.reader import Reader, name_sql, text_sql
+from quarantine.reader import Reader, name_sql, one_expression, text_sql
 from quarantine.table import ID, QUARANTINED_AT, SOURCE_FILE, STATUS, RowStatus, layout_of, stored_name
 
 
@@ -27,7 +27,7 @@ class Selection:
             self.reason and f"len(list_filter(reasons, lambda r: r = {reason} or starts_with(r, {reason} || ':'))) > 0",
             self.ids is not None and f"{ID} in (select unnest([{', '.join(map(text_sql, self.ids))}]::varchar[]))",
             self.since and f"{QUARANTINED_AT} >= '{self.since.isoformat()}'::timestamptz",
-            self.where and f"({self.where}\n)",
+            self.where and one_expression(self.where),
         ]
         return " and ".join(condition for condition in conditions if condition) or "true"
 

@@ -28,6 +28,13 @@ def text_sql(text: str | None) -> str:
     return "null" if text is None else "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
+def one_expression(sql: str) -> str:
+    """In brackets that it cannot close, so that it stays within the conditions around it."""
+    with _explained():
+        duckdb.SQLExpression(sql)
+    return f"({sql}\n)"
+
+
 def as_rows(rows: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
     """A query may give two columns one name, and neither may be lost."""
     given = rows.schema.names

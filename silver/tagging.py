@@ -67,7 +67,12 @@ def _short_form(rule: Rule, contract: Contract) -> str:
     column, declared = quoted(rule.column), contract.columns[rule.column]
 
     def typed(value: Value) -> str:
-        return str(value) if is_number(declared.arrow) else f"cast({literal(str(value))} as {declared.type})"
+        # Spark would widen a float to a double, in which 0.1 is another number.
+        return (
+            str(value)
+            if is_number(declared.arrow) and declared.type != "float"
+            else f"cast({literal(str(value))} as {declared.type})"
+        )
 
     parts = [
         f"{column} is not null" if rule.not_null else None,

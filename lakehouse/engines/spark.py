@@ -40,13 +40,15 @@ class SparkEngine(Engine):
         self._may_be_a_cluster = bool(parent or is_submitted() or {"SPARK_CONF_DIR", "SPARK_HOME"} & set(os.environ))
 
     def _start(self) -> SparkSession:
+        from pyspark import SparkContext
         from pyspark.sql import SparkSession
 
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
             logging.getLogger(name).disabled = True  # They quote row values.
-        parent = self._parent or SparkSession.getActiveSession()
+        parent = self._parent
         if parent is None:
-            parent = SparkSession.builder.getOrCreate() if is_submitted() else self._launch()
+            is_running = is_submitted() or SparkContext._active_spark_context is not None
+            parent = SparkSession.builder.getOrCreate() if is_running else self._launch()
         self._parent = parent
         if "DeltaSparkSessionExtension" not in (parent.conf.get("spark.sql.extensions", None) or ""):
             raise SluiceError('Spark runs without Delta. Pass --properties-file "$(sluice path spark.properties)".')

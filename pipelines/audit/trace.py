@@ -10,7 +10,7 @@ from lakehouse.dialect import as_duckdb
 from lakehouse.errors import SluiceError, did_you_mean
 from lakehouse.lake import CORRECTS, DELIVERY, LINE, Lake
 from lakehouse.ledger.deliveries import Ledger, State
-from quarantine.reader import Reader, name_sql, text_sql
+from quarantine.reader import Reader, name_sql, one_expression, text_sql
 from quarantine.table import ID, STATUS, parse_id
 
 _ROW_ID = f"'q-' || {DELIVERY} || '-' || {LINE}"
@@ -67,7 +67,7 @@ def trace_gold(lake: Lake, name: str, where: str) -> list[dict[str, Any]]:
     versions = {
         fact.removesuffix("_version"): int(value) for fact, value in build.facts.items() if fact.endswith("_version")
     }
-    reader, picked = Reader(lake, versions, masked=False), f"(from {name_sql(name)} where ({where}\n))"
+    reader, picked = Reader(lake, versions, masked=False), f"(from {name_sql(name)} where {one_expression(where)})"
     lineage = _lineage(spec.sql)
     if lineage:
         rows, keys = lineage

@@ -1,6 +1,8 @@
 """run, bronze, silver, gold, watch, withdraw and maintain."""
 
+import os
 import signal
+import sys
 import threading
 from argparse import Namespace
 from dataclasses import asdict
@@ -12,6 +14,8 @@ from pipelines.commands.running import options_of, perform, report
 from pipelines.options import require_a_note
 from pipelines.terminal import Terminal, as_table
 from silver.settle import forget_the_tags, reinstatement, withdrawal
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def run(arguments: Namespace) -> int:
@@ -70,11 +74,17 @@ def watch(arguments: Namespace) -> int:
     from pipelines.watch import Pace, Watcher
 
     stopping, terminal = threading.Event(), Terminal()
-    for name in (signal.SIGTERM, signal.SIGINT):
+    for name in _STOP_SIGNALS:
         signal.signal(name, lambda *_: stopping.set())
     pace = Pace(max(arguments.every, 0.01), arguments.settle)
     watcher = Watcher(arguments.contract, arguments.files, options_of(arguments), pace, terminal)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     watcher.watch(stopping, lambda summary: report(summary, terminal))
+    # A blocked signal waits through an exec, for the handlers above.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    if not stopping.is_set():
+        terminal.tell("Starting afresh, to give back memory.")
+        os.execv(sys.executable, sys.orig_argv)
     terminal.tell("Stopped.")
     return 0
 

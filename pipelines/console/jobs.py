@@ -32,8 +32,7 @@ class _Notes(Reporter):
 def preview(feed: Feed, contract: Contract, order: Order) -> tuple[stewarding.Preview, list[str]]:
     _check(contract, order)
     notes = _Notes()
-    with feed.one_job() as engine, rehearsal(contract, feed.options, notes) as run:
-        run.engine = engine
+    with feed.one_job() as engine, rehearsal(contract, feed.options, notes, engine) as run:
         return stewarding.preview(run, lambda run: _edits(run, order), order.reveal), notes.told
 
 

@@ -1,7 +1,6 @@
 """A contract from sample files."""
 
 import os
-import re
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -45,8 +44,7 @@ def _column(column: Profile) -> Entry:
         "type": column.type,
         "format": column.choice.trial.column.format,
         "aliases": aliases(column.name, column.original),
-        # The check of a header takes a name such as `Line #2` for a repeat of `Line`, and would miss it.
-        "optional": column.is_optional or bool(re.search(r"#\d+$", column.original)),
+        "optional": column.is_optional,
         "sensitive": column.is_sensitive,
     }
     notes = [

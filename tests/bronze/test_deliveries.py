@@ -94,7 +94,9 @@ def test_a_contract_may_gain_a_column_a_rule_and_a_wider_type(tmp_path):
 
     feed.edit("  n: int\n", "  n: bigint\n  paid_on: date\n  fee: decimal(9,2)\n  at: timestamp_ntz\n")
     feed.run()
-    assert [(id, n, day and day.isoformat(), fee) for id, n, day, fee in feed.rows("silver", "id", "n", "paid_on", "fee")] == [
+    assert [
+        (id, n, day and day.isoformat(), fee) for id, n, day, fee in feed.rows("silver", "id", "n", "paid_on", "fee")
+    ] == [
         ("a", 1, "2024-02-13", 1.5),
         ("b", 3_000_000_000, "2024-02-01", 1234),
         ("e", 5, None, None),

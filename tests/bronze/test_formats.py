@@ -166,7 +166,14 @@ def test_any_well_formed_table_reads_back_whatever_the_block_size(tmp_path_facto
     csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator="\n").writerows([("p", "q", "r"), *rows])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "_BLOCK_BYTES", block)
-        found = read(tmp_path_factory.mktemp("csv"), text.getvalue(), columns=dict.fromkeys("pqr", Column(type="string")))
+        found = read(
+            tmp_path_factory.mktemp("csv"), text.getvalue(), columns=dict.fromkeys("pqr", Column(type="string"))
+        )
     assert [(row["p"], row["q"], row["r"]) for row in found] == rows
     starts = [2 + sum(1 + "".join(row).count("\n") for row in rows[:index]) for index in range(len(rows))]
     assert [row["_line"] for row in found] == starts
+
+
+def test_a_name_may_end_like_the_name_of_a_repeated_column(tmp_path):
+    columns = {"a": Column(type="int"), "line": Column(type="int", aliases=["Line #2"])}
+    assert read(tmp_path, "a,Line #2\n1,2\n", columns=columns)[0]["line"] == 2

@@ -22,14 +22,23 @@ def converted(values, kind, spelling=None, **column):
 
 
 TEXTS = [
-    *(("int", text, value) for text, value in [("1.0", 1), ("0E-9", 0), ("007", 7), ("+5", 5), (" 5 ", 5), ("1e3", 1000)]),
-    *(("int", text, None) for text in ["2.5", "ERROR", "0x1F", "2147483648", "1_000", "1,5", "-", ".", "²", "1-2", "--1"]),
+    *(
+        ("int", text, value)
+        for text, value in [("1.0", 1), ("0E-9", 0), ("007", 7), ("+5", 5), (" 5 ", 5), ("1e3", 1000)]
+    ),
+    *(
+        ("int", text, None)
+        for text in ["2.5", "ERROR", "0x1F", "2147483648", "1_000", "1,5", "-", ".", "²", "1-2", "--1"]
+    ),
     ("int", "-2147483648", -2147483648),
     ("bigint", "9223372036854775807", 2**63 - 1),
     ("bigint", "1.23457E+15", None),
     *((MONEY, text, Decimal("1234.50")) for text in ["1234.5", "1,234.50", "1 234.5", "1.2345e3", "1234.500"]),
     *((MONEY, text, Decimal("-2")) for text in ["(2.00)", "2.00-", "\u22122"]),
-    *((MONEY, text, None) for text in ["1.005", "123456789", "NaN", "12,34.5", "1.2.3", "5 kg", "$5", "-", ".", "(-2)"]),
+    *(
+        (MONEY, text, None)
+        for text in ["1.005", "123456789", "NaN", "12,34.5", "1.2.3", "5 kg", "$5", "-", ".", "(-2)"]
+    ),
     *(("double", text, None) for text in ["NaN", "inf", "-Infinity", "1e999", "1e-999", "9007199254740993", "-", "."]),
     ("double", "0.30000000000000004", 0.1 + 0.2),
     ("float", "16777217", None),
@@ -38,10 +47,21 @@ TEXTS = [
     ("boolean", "2", None),
     *(
         ("date", text, date(2024, 1, 31))
-        for text in ["2024-01-31", "2024/1/31", "20240131", "31.01.2024", "1/31/24", "31 Jan 2024", "January 31st, 2024"]
+        for text in [
+            "2024-01-31",
+            "2024/1/31",
+            "20240131",
+            "31.01.2024",
+            "1/31/24",
+            "31 Jan 2024",
+            "January 31st, 2024",
+        ]
     ),
     ("date", "2024-01-31 00:00:00", date(2024, 1, 31)),
-    *(("date", text, None) for text in ["2024-02-30", "2024-01-31 10:00", "01/02/2024", "45322", "Jan 2024", "0000-00-00"]),
+    *(
+        ("date", text, None)
+        for text in ["2024-02-30", "2024-01-31 10:00", "01/02/2024", "45322", "Jan 2024", "0000-00-00"]
+    ),
     *(
         ("timestamp", text, datetime(2024, 3, 1, 13, 30, tzinfo=UTC))
         for text in [
@@ -54,7 +74,10 @@ TEXTS = [
             "1 Mar 2024 1:30 PM",
         ]
     ),
-    *(("timestamp", text, None) for text in ["2024-03-01T13:30:00.0000001", "2024-03-01 25:00", "2024-03-01 13:30 EST"]),
+    *(
+        ("timestamp", text, None)
+        for text in ["2024-03-01T13:30:00.0000001", "2024-03-01 25:00", "2024-03-01 13:30 EST"]
+    ),
     ("timestamp_ntz", "2024-03-01T19:00:00+05:30", datetime(2024, 3, 1, 13, 30)),
     ("timestamp_ntz", "2024-03-10 02:30:00", datetime(2024, 3, 10, 2, 30)),
     ("string", " 007", " 007"),
@@ -97,8 +120,14 @@ def test_a_zone_places_wall_clock_times_and_refuses_those_around_a_clock_change(
 
 @pytest.mark.parametrize(
     ("form", "text"),
-    [("day_first", "01/02/2024"), ("month_first", "02/01/2024"), ("%Y-%d-%m", "2024-01-02"), ("spreadsheet_serial", "45323")]
-    + [("epoch_seconds", "1706745600"), ("epoch_millis", "1706745600000")],
+    [
+        ("day_first", "01/02/2024"),
+        ("month_first", "02/01/2024"),
+        ("%Y-%d-%m", "2024-01-02"),
+        ("spreadsheet_serial", "45323"),
+        ("epoch_seconds", "1706745600"),
+        ("epoch_millis", "1706745600000"),
+    ],
 )
 def test_formats(form, text):
     assert converted([text], "date", format=form) == [date(2024, 2, 1)]

@@ -83,7 +83,9 @@ def test_a_partition_that_disagrees_with_the_sql_is_stopped(payments):
 
 
 def test_no_gold_table_is_published_until_all_pass(payments):
-    other = "  total:\n    sql: select sum(amount) as s from silver\n    gates: {output.small: {measure: max(s), max: 5}}\n"
+    other = (
+        "  total:\n    sql: select sum(amount) as s from silver\n    gates: {output.small: {measure: max(s), max: 5}}\n"
+    )
     payments.edit("\nalerts:", other + "\nalerts:")
     payments.land("1.csv", payments_csv(("a", 9, 1)))
     payments.run(expect=2)
@@ -115,7 +117,11 @@ def test_a_restore_is_recorded_and_the_next_run_catches_up(payments):
     payments("gold", "--restore", 0, "--note", "report is frozen")
     assert revenue(payments) == {1: "1.00"}
     [latest] = payments("audit history", "--limit", 1, "--json").json
-    assert (latest["command"], latest["note"], latest["facts"]["silver_version"]) == ("restore", "report is frozen", "0")
+    assert (latest["command"], latest["note"], latest["facts"]["silver_version"]) == (
+        "restore",
+        "report is frozen",
+        "0",
+    )
     payments("audit verify")
     assert "no version 9" in payments("gold", "--restore", 9, "--note", "x", expect=1).err
     payments.run()

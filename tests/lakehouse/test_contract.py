@@ -25,7 +25,11 @@ BASE = "feed: f\ncolumns:\n  id: string\n  amount: int\n"
         ("gates:\n  g: {measure: count(*)}\n", 6, "needs min, max"),
         ("gates:\n  g: {measure: sum(total), min: 1}\n", 6, "Unknown column total"),
         ("gold:\n  t:\n    sql: select sum(total) as t from silver\n", 7, "Unknown column total"),
-        ("gold:\n  t:\n    sql: select id, amount from silver\n    partition: {column: idd, from: id}\n", 8, "column idd"),
+        (
+            "gold:\n  t:\n    sql: select id, amount from silver\n    partition: {column: idd, from: id}\n",
+            8,
+            "column idd",
+        ),
         ("period: {column: id, every: month}\n", 5, "must be a date"),
         ("rules: [\n", 6, "not valid YAML"),
     ],

@@ -30,7 +30,9 @@ def test_history_joins_each_version_to_its_run(feed):
         (0, feed.run_ids[0], 4),
     ]
     assert versions[0]["files"] == [str(feed.landing / "2.csv")]
-    assert feed.sql(f"select text from contracts where contract_digest = '{versions[0]['contract']}'") == [(feed.contract.read_text(),)]
+    assert feed.sql(f"select text from contracts where contract_digest = '{versions[0]['contract']}'") == [
+        (feed.contract.read_text(),)
+    ]
     assert feed.sql("select status from runs order by started_at") == [("published",), ("aborted",), ("published",)]
     assert feed.sql("select sum(revenue) from daily_revenue", "--as-of", "daily_revenue=0") == [("10.00",)]
 
@@ -57,7 +59,10 @@ def flip_a_byte(path):
 
 
 def first_file(feed, table):
-    added = (json.loads(line).get("add") for line in (feed.root / table / f"_delta_log/{0:020}.json").read_text().splitlines())
+    added = (
+        json.loads(line).get("add")
+        for line in (feed.root / table / f"_delta_log/{0:020}.json").read_text().splitlines()
+    )
     return feed.root / table / next(filter(None, added))["path"]
 
 
@@ -104,7 +109,9 @@ def test_verify_recomputes_the_promises_where_the_log_looks_right(payments, tabl
     payments.land("1.csv", payments_csv(("a", 1, 1), ("b", 2, 1), ("c", -1, 1)))
     payments.run()
     forge(payments, table, lambda t: t.set_column(t.column_names.index(column), column, pa.repeat(value, t.num_rows)))
-    assert {check["name"] for check in payments("audit verify", "--json", expect=1).json["checks"] if check["problems"]} == failing
+    assert {
+        check["name"] for check in payments("audit verify", "--json", expect=1).json["checks"] if check["problems"]
+    } == failing
 
 
 def test_nothing_is_built_on_a_table_that_was_changed_by_hand_until_it_is_repaired(feed):

@@ -74,6 +74,18 @@ def test_a_terminal_shows_progress_and_no_escape_from_a_file(payments):
     assert b" ... " in shown and b"\x1b[31m" not in shown and b"\\x1b[31mred" in shown
 
 
+def test_a_watch_that_has_grown_hands_over_to_a_fresh_process(payments, monkeypatch):
+    monkeypatch.setenv("SLUICE_WATCH_GROWTH_MB", "0")
+    payments.land("payments/1.csv", payments_csv(("a", 1, 1)))
+    command = [SLUICE, *payments.arguments("watch", "--settle", "0s")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
+        assert '"published"' in watch.stdout.readline()
+        assert '"unchanged"' in watch.stdout.readline()
+        watch.terminate()
+        assert watch.stderr.read().count("Watching") == 2
+    assert watch.returncode == 0
+
+
 def test_watch_takes_what_lands_waits_for_a_writer_and_stops_cleanly(payments):
     (payments.landing / "payments").mkdir()
     with subprocess.Popen([SLUICE, *payments.arguments("watch", "--settle", "50ms")], stdout=subprocess.PIPE) as watch:

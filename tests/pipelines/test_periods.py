@@ -16,7 +16,8 @@ GOLD = ("PULocationID", "Zone", "pickup_hour", "trips", "revenue")
 def expected_gold(feed, files):
     query = f"""
         select PULocationID, Zone, date_trunc('hour', tpep_pickup_datetime), count(*), sum(total_amount::decimal(18, 2))
-        from read_parquet({list(map(str, files))}) join '{feed.folder}/taxi_zone_lookup.csv' on PULocationID = LocationID
+        from read_parquet({list(map(str, files))})
+        join '{feed.folder}/taxi_zone_lookup.csv' on PULocationID = LocationID
         where year(tpep_pickup_datetime) = 2024 group by all"""
     return sorted(duckdb.sql(query).fetchall(), key=repr)
 
@@ -28,7 +29,9 @@ def test_a_quarter_is_published_and_gold_equals_an_independent_query(taxi):
     assert not result.gate("input.distance_range")["passed"]
     assert taxi.rows("gold/zone_hour", *GOLD) == expected_gold(taxi, taxi.months)
     strays = [row + 1 for row, at in enumerate(pq.read_table(taxi.months[0])[1].to_pylist()) if at.year == 2009]
-    assert taxi.sql(f"select _line from quarantine where _source_file = '{taxi.months[0]}' order by 1") == [(n,) for n in strays]
+    assert taxi.sql(f"select _line from quarantine where _source_file = '{taxi.months[0]}' order by 1") == [
+        (n,) for n in strays
+    ]
 
 
 def test_a_short_march_is_stopped_and_changes_no_byte(taxi):

@@ -26,7 +26,9 @@ def test_green_quarter(tmp_path, shared):
     assert len(set(feed.column("gold/zone_hour", "pickup_date"))) == 90
     assert sum(feed.column("gold/zone_hour", "revenue")) == Decimal("4510485.43")
     before = feed.bytes_under("gold")
-    assert feed("run", "--period", "2023Q1", "--files", *months[:2], expect=2).gate("input.volume")["observed"] == 133_020
+    assert (
+        feed("run", "--period", "2023Q1", "--files", *months[:2], expect=2).gate("input.volume")["observed"] == 133_020
+    )
     for name, cause in (("cut_off.parquet", "cut short"), ("access_denied.parquet", "error page")):
         stopped = feed("run", "--period", "2023Q1", "--files", *months, shared / "data/broken" / name, expect=2)
         assert name in stopped.err and cause in stopped.err

@@ -41,7 +41,9 @@ def test_gold_grows_by_exactly_the_corrections_once(feed):
     assert feed("redrive", fixes, *NOTE).status == "unchanged"
     feed("redrive", "--where", "transaction_id = 'c'", "--set", "amount = -amount", *NOTE)
     assert revenue(feed) == {1: "21.25", 2: "30.00"}
-    assert [step["is_in"][:20] for step in feed("audit trace", "c", "--json").json] == ["quarantine, redriven"] * 2 + ["silver"]
+    assert [step["is_in"][:20] for step in feed("audit trace", "c", "--json").json] == ["quarantine, redriven"] * 2 + [
+        "silver"
+    ]
     feed("audit verify")
 
 
@@ -93,8 +95,16 @@ def test_corrections_meet_the_gates_and_a_dry_run_says_so_without_writing(feed):
     preview = feed("redrive", *fix, "--dry-run", "--json").json
     assert feed.bytes_under("") == before
     assert (preview["rows"], preview["passing"], preview["still_bad"]) == (2, 1, {"amount_not_positive": 1})
-    assert [(change["before"], change["after"]) for change in preview["changes"]] == [("-3.00", "300.00"), ("-4.00", "0.00")]
-    assert preview["gold"][-1] == {"table": "gold/daily_revenue", "measure": "sum(revenue)", "before": None, "after": "300.00"}
+    assert [(change["before"], change["after"]) for change in preview["changes"]] == [
+        ("-3.00", "300.00"),
+        ("-4.00", "0.00"),
+    ]
+    assert preview["gold"][-1] == {
+        "table": "gold/daily_revenue",
+        "measure": "sum(revenue)",
+        "before": None,
+        "after": "300.00",
+    }
     assert not preview["gates"][0]["passed"]
     feed("redrive", *fix, *NOTE, expect=2)
     assert set(feed.column("quarantine", "status")) == {"open"} and revenue(feed) == {1: "1.00"}
@@ -113,8 +123,24 @@ def test_a_malformed_line_is_shown_and_can_be_filled_in(tmp_path):
     assert feed.rows("silver", "id", "n") == [("a", 12)]
 
 
-AWKWARD = ["007", "12345678901234567890", "=1+1", "+49 30", "-x", "@SUM(A1)", "'quoted", "3/4", "MAR1", "TRUE", "1E5", "é\nü"]
-SHEET = "feed: f\ncolumns: {text: string, n: bigint, x: double, at: timestamp, day: date, fix: int, card: {type: string, sensitive: true}}\n"
+AWKWARD = [
+    "007",
+    "12345678901234567890",
+    "=1+1",
+    "+49 30",
+    "-x",
+    "@SUM(A1)",
+    "'quoted",
+    "3/4",
+    "MAR1",
+    "TRUE",
+    "1E5",
+    "é\nü",
+]
+SHEET = """
+feed: f
+columns: {text: string, n: bigint, x: double, at: timestamp, day: date, fix: int, card: {type: string, sensitive: true}}
+"""
 
 
 def as_a_spreadsheet_saves(cell):
@@ -132,7 +158,9 @@ def as_a_spreadsheet_saves(cell):
 def test_unedited_cells_come_back_from_a_spreadsheet_unchanged(tmp_path, kind):
     feed, path = Feed(tmp_path, SHEET), tmp_path / f"fixes.{kind}"
     with open(feed.landing / "1.csv", "w", newline="") as file:
-        rows = [(text, 2**62 + 1, 0.1 + 0.2, "2024-03-04T05:06:07.000008Z", "2024-03-04", "bad", "0042") for text in AWKWARD]
+        rows = [
+            (text, 2**62 + 1, 0.1 + 0.2, "2024-03-04T05:06:07.000008Z", "2024-03-04", "bad", "0042") for text in AWKWARD
+        ]
         csv.writer(file).writerows([("text", "n", "x", "at", "day", "fix", "card"), *rows])
     feed.run()
     kept = ("text", "n", "x", "at", "day", "card")
@@ -140,7 +168,9 @@ def test_unedited_cells_come_back_from_a_spreadsheet_unchanged(tmp_path, kind):
     feed("quarantine export", path)
     if kind == "csv":
         with open(path, encoding="utf-8-sig", newline="") as file:
-            saved = [["1" if cell == "bad" else as_a_spreadsheet_saves(cell) for cell in row] for row in csv.reader(file)]
+            saved = [
+                ["1" if cell == "bad" else as_a_spreadsheet_saves(cell) for cell in row] for row in csv.reader(file)
+            ]
         with open(path, "w", encoding="cp1252", newline="") as file:
             csv.writer(file, delimiter=";").writerows(saved)
     elif kind == "xlsx":
@@ -172,3 +202,9 @@ def test_a_faulty_file_of_fixes_names_its_cause(feed, old, new, said):
     assert said in feed("redrive", path, *NOTE, expect=1).err
     assert "may hold someone's edits" in feed("quarantine export", path, expect=1).err
     assert revenue(feed) == {1: "1.00"}
+
+
+def test_a_condition_cannot_reach_rows_outside_its_reason(feed):
+    feed("quarantine dismiss", "--reason", "invalid_value", "--where", "false) or (true", *NOTE, expect=1)
+    feed("redrive", "--reason", "invalid_value", "--set", "amount = 1), '') as amount, coalesce((2", *NOTE, expect=1)
+    assert set(feed.column("quarantine", "status")) == {"open"}

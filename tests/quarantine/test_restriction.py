@@ -68,7 +68,9 @@ def test_a_secret_in_a_bad_row_is_nowhere_but_in_the_restricted_data_files(payme
     assert not any(SECRET in result.out + result.err for result in results)
     holders = set()
     for path in (path for path in payments.lake.rglob("*") if path.is_file()):
-        text = str(pq.read_table(path, partitioning=None).to_pylist()) if path.suffix == ".parquet" else path.read_text()
+        text = (
+            str(pq.read_table(path, partitioning=None).to_pylist()) if path.suffix == ".parquet" else path.read_text()
+        )
         if SECRET in text:
             holders.add((path.relative_to(payments.root).parts[0], path.parent.name.partition("=")[0]))
     assert holders == {("bronze", "_delivery"), ("quarantine", "_delivery")}
@@ -85,7 +87,10 @@ def test_an_engines_error_does_not_quote_the_row(payments):
 def test_sensitive_columns_are_masked_until_a_recorded_reveal(payments):
     payments.edit("\nalerts:", "  cards: {sql: select upper(card_number) as card from silver}\n\nalerts:")
     payments.edit("gates:\n", "gates:\n  input.card: {measure: max(cast(card_number as int)), max: 1, level: warn}\n")
-    payments.land("1.csv", "transaction_id,amount,paid_at,card_number,other\na,1,2024-03-01,5500,\nb,ERROR,2024-03-01,5500,5500\nc,5500\n")
+    payments.land(
+        "1.csv",
+        "transaction_id,amount,paid_at,card_number,other\na,1,2024-03-01,5500,\nb,ERROR,2024-03-01,5500,5500\nc,5500\n",
+    )
     assert payments.run().gate("input.card")["observed"] == "***"
     asks = [
         ("quarantine list", "--json"),
@@ -96,14 +101,19 @@ def test_sensitive_columns_are_masked_until_a_recorded_reveal(payments):
         assert "5500" not in re.sub(r"q-\w+|/\S+", "", payments(*ask).out)
     assert payments("quarantine list", "--json").json[0]["amount"] == "ERROR"
     assert payments("quarantine list", "--where", "card_number = '5500'", "--json").json == []
-    assert "masked" in payments("redrive", "--where", "true", "--set", "currency = card_number", "--note", "x", expect=1).err
+    assert (
+        "masked"
+        in payments("redrive", "--where", "true", "--set", "currency = card_number", "--note", "x", expect=1).err
+    )
     assert not (payments.root / "ledger/reveals").exists()
     for ask in asks:
         assert "5500" in payments(*ask, "--reveal").out
     assert payments.sql("select command from reveals order by revealed_at") == [("quarantine list",)] + [("sql",)] * 3
 
 
-@pytest.mark.parametrize("query", ["copy (select 1) to 'x.csv'", "select 1; select 2", "from read_text('/etc/hostname')"])
+@pytest.mark.parametrize(
+    "query", ["copy (select 1) to 'x.csv'", "select 1; select 2", "from read_text('/etc/hostname')"]
+)
 def test_sql_only_reads_the_feed(payments, query):
     payments.run()
     assert "error:" in payments("sql", query, expect=1).err

@@ -47,10 +47,8 @@ def reasons(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_short_forms(reasons, name, request):
-    kind, _, passing, failing = CASES[name]
-    if kind == "float" and request.node.callspec.params["reasons"] == "spark":
-        request.applymarker(pytest.mark.xfail(reason="Spark widens the float to a double, and 0.1 then differs."))
+def test_short_forms(reasons, name):
+    _, _, passing, failing = CASES[name]
     assert [value for value in passing + failing if name in reasons[name, value]] == failing
 
 

@@ -54,7 +54,9 @@ def test_keys_within_and_across_files(payments):
     payments.land("3.csv", payments_csv(("b", 5, 2), ("a", 9, 1), ("late", 3, 1)))
     assert payments.run().counts == (3, 1, 2)
     assert revenue(payments) == {1: "4.00", 2: "5.00"}
-    assert payments.sql("select reason, status, count(*), count(distinct quarantine_id) from quarantine group by all order by 1") == [
+    assert payments.sql(
+        "select reason, status, count(*), count(distinct quarantine_id) from quarantine group by all order by 1"
+    ) == [
         ("amount_not_positive", "open", 1, 1),
         ("duplicate_key", "open", 2, 2),
         ("duplicate_row", "dismissed", 3, 3),
