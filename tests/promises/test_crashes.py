@@ -1,0 +1,158 @@
+import itertools
+import random
+import shutil
+import subprocess
+import time
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.feeds import SLUICE, payments_csv
+from tests.promises.crashing import LONG, contents, crash_at
+
+NOTE = ("--note", "why")
+
+
+def first_run(feed):
+    feed.land("1.csv", payments_csv(("a", 1, 1), ("b", -2, 1), ("c", 3, 2)))
+    feed.land("2.csv", payments_csv(("a", 4, 1), ("d", 5, 3)))
+    feed.land("no_keys.csv", payments_csv(("", 1, 1)))
+    feed.land("page.csv", "<html>")
+    return "run", "--files", feed.landing
+
+
+def replacement(feed):
+    feed(*first_run(feed))
+    feed.land("1.csv", payments_csv(("e", 6, 4), ("f", -7, 4)))
+    return "run", "--files", feed.landing
+
+
+def new_columns(feed):
+    feed(*first_run(feed))
+    feed.edit("  amount: decimal(18,2)\n", "  amount: decimal(20,3)\n  seen: {type: timestamp_ntz, optional: true}\n")
+    return "run", "--files", feed.landing
+
+
+def redrive(feed):
+    feed(*first_run(feed))
+    return "redrive", "--reason", "amount_not_positive", "--set", "amount = -amount", *NOTE
+
+
+def dismissal(feed):
+    feed(*first_run(feed))
+    return "quarantine dismiss", "--where", "true", *NOTE
+
+
+def withdrawal(feed):
+    feed(*redrive(feed))
+    return "withdraw", "1.csv", *NOTE
+
+
+def corrected_month(feed):
+    feed.run("--period", "2024Q1")
+    pq.write_table(pq.read_table(feed.months[2]).slice(0, 3000), feed.months[2])
+    return "run", "--files", feed.landing, "--period", "2024Q1"
+
+
+def rewinder(feed):
+    """A function that puts the lake back as it is now."""
+    saved = feed.folder / "saved"
+    feed.lake.mkdir(exist_ok=True)
+    shutil.copytree(feed.lake, saved)
+
+    def rewind():
+        shutil.rmtree(feed.lake)
+        shutil.copytree(saved, feed.lake)
+
+    return rewind
+
+
+def check_every_commit_point(feed, command, *more):
+    rewind = rewinder(feed)
+    feed(*command, *more)
+    clean = contents(feed)
+    for point in itertools.count():
+        rewind()
+        with crash_at(point) as passed:
+            feed(*command, *more)
+        if len(passed) <= point:
+            break
+        feed(*command, *more)
+        assert contents(feed) == clean, f"after a crash at point {point}, in {passed[-1]}"
+        assert "running" not in feed.column("ledger/runs", "status")
+        feed("audit verify")
+    return point
+
+
+@pytest.mark.parametrize("scenario", [first_run, replacement, new_columns, redrive, dismissal, withdrawal])
+def test_a_rerun_after_a_crash_at_any_commit_equals_a_clean_run(payments, scenario):
+    assert check_every_commit_point(payments, scenario(payments)) >= 8
+
+
+def test_a_period_survives_a_crash_at_any_commit(taxi):
+    assert check_every_commit_point(taxi, corrected_month(taxi)) >= 16
+
+
+@pytest.mark.spark
+def test_a_full_run_on_spark_survives_a_crash_at_any_commit(payments):
+    payments.land("1.csv", payments_csv(("a", 1, 1), ("b", -2, 1), ("c", 3, 2)))
+    assert check_every_commit_point(payments, ("run", "--files", payments.landing), "--engine", "spark") >= 16
+
+
+def test_rows_of_a_dead_run_do_not_outlive_other_files_for_the_period(taxi):
+    good = taxi.months[2].read_bytes()
+    command = corrected_month(taxi)
+    published = taxi.rows("silver")
+    with crash_at(None) as passed:
+        rewind = rewinder(taxi)
+        taxi(*command)
+    rewind()
+    with crash_at(passed.index("silver") + 1):
+        taxi(*command)
+    assert taxi.rows("silver") != published
+    taxi.months[2].write_bytes(good)
+    assert "Took back" in taxi(*command).err
+    assert taxi.rows("silver") == published
+    assert taxi.sql("select message from runs where status = 'failed'") == [("The process died before the run ended.",)]
+    taxi("audit verify")
+
+
+def test_a_lost_ledger_is_not_taken_for_a_crash(payments):
+    payments(*first_run(payments))
+    shutil.rmtree(payments.root / "ledger/deliveries")
+    assert "Put the ledger back" in payments.run(expect=1).err
+    assert payments.table("silver").num_rows == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "scenario"), [("payments", replacement), ("payments", redrive), ("taxi", corrected_month)]
+)
+def test_real_kills_at_random_moments_lose_and_double_nothing(request, kind, scenario):
+    feed = request.getfixturevalue(kind)
+    command, chance = scenario(feed), random.Random(scenario.__name__)
+    rewind, log = rewinder(feed), feed.root / "ledger/runs/_delta_log"
+
+    def started():
+        """A process that has entered the ledger. A kill before that would only hit its imports."""
+        entries = len(list(log.iterdir()))
+        child = subprocess.Popen(
+            [SLUICE, *feed.arguments(*command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        while len(list(log.iterdir())) == entries and child.poll() is None:
+            time.sleep(0.002)
+        return child
+
+    child, start = started(), time.monotonic()
+    assert child.wait() == 0
+    lifetime, clean, kills = time.monotonic() - start, contents(feed), 0
+    while kills < (67 if LONG else 3):
+        rewind()
+        # Sometimes the run that recovers is killed too.
+        for _ in range(chance.choice([1, 1, 2])):
+            child = started()
+            time.sleep(chance.uniform(0, lifetime))
+            child.kill()
+            kills += child.wait() == -9
+        feed(*command, "--wait", "0s")
+        assert contents(feed) == clean
+        feed("audit verify")
