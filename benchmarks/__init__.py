@@ -1,0 +1,1 @@
+"""Sluice beside its peers, and everything else that users wait for."""
