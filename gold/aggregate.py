@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _TIMES = ("timestamp", "timestamp_ntz")
+_WIDEST = {"tinyint": "bigint", "smallint": "bigint", "int": "bigint", "float": "double"}
 
 
 def aggregate(run: Run, gold: Definition, silver: DataFrame, lookups: Mapping[str, DataFrame]) -> DataFrame:
@@ -30,14 +31,17 @@ def aggregate(run: Run, gold: Definition, silver: DataFrame, lookups: Mapping[st
                 rows: DataFrame = gold.function(silver, lookups)
         else:
             silver.createOrReplaceTempView("silver")
-            rows = run.engine.session.sql((gold.spec.sql or "").strip().rstrip(";"))
+            rows = run.engine.session.sql(run.contract.for_engines((gold.spec.sql or "").strip().rstrip(";")))
         types = {field.name: field.dataType.simpleString() for field in rows.schema}
     _check_names(place, gold, rows.columns)
-    settled = {name: _time_type(run, gold, name) for name, kind in types.items() if kind in _TIMES}
+    settled = {
+        name: _time_type(run, gold, name) if kind in _TIMES else _widened(run, name, kind)
+        for name, kind in types.items()
+    }
     return rows.selectExpr(
         *(
-            f"cast({quoted(name)} as {settled[name]}) as {quoted(name)}" if name in settled else quoted(name)
-            for name in types
+            quoted(name) if kind == types[name] else f"cast({quoted(name)} as {kind}) as {quoted(name)}"
+            for name, kind in settled.items()
         )
     )
 
@@ -50,6 +54,14 @@ def _check_names(place: str, gold: Definition, names: list[str]) -> None:
         raise SluiceError(f"{place}: It has no column {partition.column}.{did_you_mean(partition.column, names)}")
     if partition and len(names) == 1:
         raise SluiceError(f"{place}: A table needs a column besides the one that it is partitioned by.")
+
+
+def _widened(run: Run, name: str, kind: str) -> str:
+    """The engines disagree on how wide a computed number is, so it gets the widest type of its kind."""
+    tables = (run.contract.columns, *(lookup.columns for lookup in run.contract.lookups.values()))
+    if any((name.casefold(), kind) == (other.casefold(), each.type) for t in tables for other, each in t.items()):
+        return kind
+    return _WIDEST.get(kind) or re.sub(r"^decimal\(\d+", "decimal(38", kind)
 
 
 def _time_type(run: Run, gold: Definition, name: str) -> str:

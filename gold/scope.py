@@ -54,7 +54,8 @@ class Partitioning:
     @property
     def source(self) -> str:
         assert self.gold.spec.partition
-        return f"cast({enclosed(self.gold.spec.partition.source)} as {sql_type(self.kind)})"
+        source = self.run.contract.for_engines(self.gold.spec.partition.source)
+        return f"cast({enclosed(source)} as {sql_type(self.kind)})"
 
     def gold_rows(self, rows: DataFrame, values: Values) -> DataFrame:
         assert self.gold.spec.partition

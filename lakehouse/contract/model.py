@@ -17,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from lakehouse.contract.types import arrow_type, canonical_type
 from lakehouse.expressions import mentioned
 from lakehouse.period import Every
+from lakehouse.quotients import with_settled_quotients
 
 TAG_COLUMNS = ("is_valid", "reason", "reasons")
 NAMED_FORMATS = ("day_first", "month_first", "epoch_seconds", "epoch_millis", "spreadsheet_serial")
@@ -280,6 +281,11 @@ class Contract(Section):
 
     def place(self, *keys: str) -> str:
         return place_in(self._path, self._lines, keys)
+
+    def for_engines(self, sql: str) -> str:
+        """SQL over the feed's columns and its lookups, as both engines are given it."""
+        tables = (*(lookup.columns for lookup in self.lookups.values()), self.columns)
+        return with_settled_quotients(sql, lambda: {name: each.type for t in tables for name, each in t.items()})
 
     @cached_property
     def arrow_schema(self) -> pa.Schema:

@@ -38,7 +38,7 @@ def _parsed(text: str) -> exp.Expr | None:
 
 def _names_given(tree: exp.Expr) -> Iterator[str]:
     for node in tree.find_all(exp.Alias, exp.Aliases, exp.TableAlias, exp.Lambda):
-        names = [node.args.get("alias"), *node.args.get("columns", []), *node.expressions]
+        names = [node.args.get("alias"), *(node.args.get("columns") or ()), *node.expressions]
         yield from (name.name for name in names if isinstance(name, exp.Expr))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from lakehouse.errors import SluiceError
 from lakehouse.expressions import enclosed
+from lakehouse.quotients import with_settled_quotients
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -82,7 +83,8 @@ def measure(
     distinct = list(dict.fromkeys(measures.values()))
 
     def query(texts: Sequence[str]) -> DataFrame:
-        totals = [expression(rows, f"{enclosed(text)} as _m{index}") for index, text in enumerate(texts)]
+        settled = (with_settled_quotients(text, lambda: dict(rows.dtypes)) for text in texts)
+        totals = [expression(rows, f"{enclosed(text)} as _m{index}") for index, text in enumerate(settled)]
         return rows.groupBy(*by).agg(*totals)
 
     try:

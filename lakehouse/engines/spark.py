@@ -56,6 +56,8 @@ class SparkEngine(Engine):
         session = parent.newSession()
         session.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
         session.conf.set("spark.sql.caseSensitive", "false")
+        # A long product of decimals keeps all its places, as it does on Sail.
+        session.conf.set("spark.sql.decimalOperations.allowPrecisionLoss", "false")
         for name, value in _s3_settings().items() if self._uses_s3 else ():
             if not parent.conf.get(f"spark.hadoop.{name}", None):
                 session.conf.set(name, value)

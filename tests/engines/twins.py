@@ -24,7 +24,7 @@ def assert_same_tables(one, other):
     assert contents(one) == contents(other)
     for name in contents(one)[0]:
         first, second = (DeltaTable(feed.root / name) for feed in (one, other))
-        assert first.schema() == second.schema()
+        assert first.schema().to_json() == second.schema().to_json(), name
         assert first.metadata().partition_columns == second.metadata().partition_columns
 
 
