@@ -9,6 +9,7 @@ from bronze.same_rows import Checksum
 from bronze.typed_rows import MissingColumns, TypedFile, read_typed
 from lakehouse.contract.model import Column, Reading, schema_of
 from lakehouse.data_files import DataFile, Layout, copy_file, write_files
+from lakehouse.engines.base import read_ahead
 from lakehouse.errors import SluiceError
 from lakehouse.lake import RESCUED
 
@@ -64,5 +65,5 @@ def _write(task: Landing, typed: TypedFile) -> Landed:
             copy = copy_file(task.file.path, task.digest, task.layout, delivery)
             return Landed([copy], str(checksum), typed.spellings.mark)
     checksum = Checksum(schema)
-    files = write_files(task.layout, delivery, map(checksum.add, typed.tables()))
+    files = write_files(task.layout, delivery, read_ahead(map(checksum.add, typed.tables())))
     return Landed(files, str(checksum), typed.spellings.mark, typed.notes)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lakehouse.arrays import flat
-from lakehouse.data_files import DataFile, Layout, batches, open_parquet, write_files
+from lakehouse.data_files import DataFile, Layout, batches, gathered, open_parquet, write_files
 from lakehouse.errors import SluiceError
 from lakehouse.table import partition_text
 
@@ -23,23 +23,12 @@ class Shelving:
 
 def shelve(task: Shelving) -> list[DataFile]:
     files = []
-    for number, rows in enumerate(_loads(task.staged)):
+    staged = (rows for uri in task.staged for rows in batches(open_parquet(uri)))
+    for number, rows in enumerate(gathered(staged, _IN_MEMORY_BYTES)):
         rows = rows.rename_columns(task.layout.schema.names).cast(task.layout.schema)
         for value, part in _partitions(rows, task.layout):
             files += write_files(task.layout, value, [part], str(number))
     return files
-
-
-def _loads(staged: Sequence[str]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for rows in (rows for uri in staged for rows in batches(open_parquet(uri))):
-        held.append(rows)
-        size += rows.nbytes
-        if size >= _IN_MEMORY_BYTES:
-            yield pa.concat_tables(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)
 
 
 def _partitions(rows: pa.Table, layout: Layout) -> Iterator[tuple[str | None, pa.Table]]:

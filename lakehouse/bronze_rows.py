@@ -42,16 +42,19 @@ def read_piece(piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
     before = sum(file.metadata.row_group(group).num_rows for group in range(piece.groups[0] if piece.groups else 0))
     # Some column must be read for the rows to be counted.
     wanted = [name for name in schema.names if name in stored] or file.schema_arrow.names[:1]
+    constants: dict[str, pa.Array] = {}
     for rows in batches(file, wanted, piece.groups):
         columns = []
         for field in schema:
             if field.name in stored:
-                columns.append(rows[field.name].cast(field.type))
+                column = rows[field.name]
+                columns.append(column if column.type == field.type else column.cast(field.type))
             elif field.name == LINE:
                 columns.append(pa.array(np.arange(before + 1, before + rows.num_rows + 1)))
-            elif field.name == DELIVERY:
-                columns.append(pa.repeat(piece.delivery, rows.num_rows))
             else:
-                columns.append(pa.nulls(rows.num_rows, field.type))
+                if len(constants.get(field.name, ())) < rows.num_rows or not rows.num_rows:
+                    value = pa.scalar(piece.delivery if field.name == DELIVERY else None, field.type)
+                    constants[field.name] = pa.repeat(value, rows.num_rows)
+                columns.append(constants[field.name].slice(0, rows.num_rows))
         before += rows.num_rows
         yield pa.Table.from_arrays(columns, schema=schema)

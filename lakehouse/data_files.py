@@ -42,6 +42,7 @@ class Layout:
     schema: pa.Schema
     partition_column: str | None = None
     stats_columns: tuple[str, ...] = ()
+    is_searched: bool = True  # The bounds of each row group take a tenth of the time to write.
 
     @property
     def file_schema(self) -> pa.Schema:
@@ -80,16 +81,19 @@ class FileWriter:
             return
         if self._open is None:
             sink = pa.BufferOutputStream()
-            # A small dictionary limit makes columns of many distinct values give up their dictionary early.
-            self._open = (
+            writer = pq.ParquetWriter(
                 sink,
-                pq.ParquetWriter(
-                    sink, self._schema, compression="zstd", dictionary_pagesize_limit=65_536, store_schema=False
-                ),
+                self._schema,
+                compression="zstd",
+                dictionary_pagesize_limit=65_536,  # Columns of many distinct values give up their dictionary early.
+                write_statistics=self._layout.is_searched and (list(self._layout.stats_columns) or True),
+                write_batch_size=4096,
+                store_schema=False,
             )
-            self._open[1].add_key_value_metadata(
+            writer.add_key_value_metadata(
                 {**self._schema.metadata, "sluice.share": f"{self._share}.{len(self._files)}"}
             )
+            self._open = sink, writer
         self._open[1].write_table(rows.select(self._schema.names).cast(self._schema))
         if self._open[0].tell() >= FILE_BYTES:
             self.close()
@@ -170,6 +174,19 @@ def batches(
         size = max(min(_BATCH_BYTES // row_bytes, _BATCH_ROWS), 16)
         for batch in file.iter_batches(size, [group], None if columns is None else list(columns), use_threads=False):
             yield pa.Table.from_batches([batch])
+
+
+def gathered(tables: Iterable[pa.Table], least_bytes: int) -> Iterator[pa.Table]:
+    """The same rows, in tables of at least that size but for the last."""
+    held, size = [], 0
+    for rows in tables:
+        held.append(rows)
+        size += rows.get_total_buffer_size()
+        if size >= least_bytes:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
 
 
 def _describe(layout: Layout, path: str, partition: str | None) -> DataFile:

@@ -62,7 +62,7 @@ class Lake:
     @property
     def bronze_layout(self) -> Layout:
         own = [(RESCUED, pa.string()), (LINE, pa.int64()), (CORRECTS, pa.string()), (DELIVERY, pa.string())]
-        return Layout(self.bronze.uri, pa.schema([*self.contract.arrow_schema, *own]), DELIVERY)
+        return Layout(self.bronze.uri, pa.schema([*self.contract.arrow_schema, *own]), DELIVERY, is_searched=False)
 
     @cached_property
     def silver_layout(self) -> Layout:

@@ -13,6 +13,7 @@ from pyarrow import fs
 from lakehouse.errors import SluiceError
 
 S3 = "s3://"
+_LOCAL = fs.LocalFileSystem()
 
 
 def locate(path: str | os.PathLike[str], base: str = "") -> str:
@@ -55,7 +56,7 @@ def _s3(endpoint: str | None, region: str | None) -> fs.FileSystem:
 def filesystem(uri: str) -> tuple[fs.FileSystem, str]:
     if is_remote(uri):
         return _s3(s3_endpoint(), s3_region()), uri.removeprefix(S3)
-    return fs.LocalFileSystem(), uri
+    return _LOCAL, uri
 
 
 def open_file(uri: str) -> pa.NativeFile:

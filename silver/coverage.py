@@ -1,15 +1,17 @@
 """How a period's files cover it: a stretch given twice stops the run, and a missing month is named."""
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakehouse.bronze_rows import Piece, read_piece
 from lakehouse.contract.model import Level
-from lakehouse.engines.queries import measure
-from lakehouse.expressions import quoted
 from lakehouse.gates import GateResult
-from lakehouse.lake import DELIVERY
 from lakehouse.period import Period
 from silver.plan import Group
 from silver.tagged_rows import TaggedRows
@@ -25,12 +27,12 @@ def check_coverage(tagged: TaggedRows, group: Group) -> list[GateResult]:
     period = run.period_named(group.name) if spec else None
     if not (spec and period and group.is_new and files):
         return []
-    hour = f"floor(unix_seconds(cast({quoted(spec.column)} as timestamp)) / 3600) as _hour"
-    rows = tagged.untagged(list(files.values()), [spec.column]).selectExpr(DELIVERY, hour)
-    by_hour: dict[int, dict[str, int]] = defaultdict(dict)
-    for (delivery, at), counted in measure(rows, {"period": "count(*)"}, [DELIVERY, "_hour"]).items():
-        if at is not None:
-            by_hour[int(at)][delivery] = counted["period"]
+    pieces = [piece for name in files for piece in tagged.pieces[name]]
+    count = functools.partial(_rows_by_hour, run.contract.arrow_schema.field(spec.column))
+    by_hour: dict[int, Counter[str]] = defaultdict(Counter)
+    for piece, hours in zip(pieces, run.engine.each(count, pieces), strict=True):
+        for hour, rows in hours.items():
+            by_hour[hour][piece.delivery] += rows
     for month in _missing_months(period, by_hour):
         run.tell(f"warning: The files given for {period.name} hold no rows for {month}, or only strays.")
     if spec.overlap or run.contract.key:
@@ -53,7 +55,16 @@ def check_coverage(tagged: TaggedRows, group: Group) -> list[GateResult]:
     return [GateResult(_GATE, Level.CRITICAL, False, round(shares[pair], 3), expected, period.name, waived, advice)]
 
 
-def _missing_months(period: Period, by_hour: dict[int, dict[str, int]]) -> Iterator[str]:
+def _rows_by_hour(column: pa.Field, piece: Piece) -> Counter[int]:
+    hours: Counter[int] = Counter()
+    for rows in read_piece(piece, pa.schema([column])):
+        micros = rows[column.name].drop_null().cast(pa.timestamp("us")).cast(pa.int64()).to_numpy()
+        counted = pc.value_counts(micros // 3_600_000_000)
+        hours.update(dict(zip(*(part.to_numpy().tolist() for part in counted.flatten()), strict=True)))
+    return hours
+
+
+def _missing_months(period: Period, by_hour: dict[int, Counter[str]]) -> Iterator[str]:
     days = range((period.start - _EPOCH).days, (period.end - _EPOCH).days)
     months: Counter[str] = Counter()
     for day in days:

@@ -20,6 +20,7 @@ from bronze.formats.source import MAX_LINE_BYTES, Chunk, Source, Unreadable, dis
 from lakehouse.arrays import flat, only_where, text_bytes, trimmed
 from lakehouse.contract.model import Reading
 from lakehouse.contract.references import MAX_COLUMNS
+from lakehouse.engines.base import read_ahead
 
 MAX_TITLE_LINES = 100
 MAX_RECORD_LINES = 2_000
@@ -115,11 +116,14 @@ class _Reader:
         return titles, [self._chunk(self._irregular_rows({}, rows))] if rows else []
 
     def below_header(self) -> Iterator[Chunk]:
+        return map(self._chunk, read_ahead(self._blocks()))
+
+    def _blocks(self) -> Iterator[pa.Table]:
         start, line = self._header.end, self._header.line + 1
         while start < len(self._text):
             end = self._text.find(b"\n", start + _BLOCK_BYTES) + 1 or len(self._text)
             rows, start, line = self._block(start, end, line)
-            yield self._chunk(rows)
+            yield rows
 
     def _block(self, start: int, end: int, first_line: int) -> tuple[pa.Table, int, int]:
         """The records that begin in a stretch of the text, and the offset and line at which the next one begins."""

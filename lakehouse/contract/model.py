@@ -7,7 +7,7 @@ import unicodedata
 from datetime import time
 from decimal import Decimal
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -23,6 +23,7 @@ TAG_COLUMNS = ("is_valid", "reason", "reasons")
 NAMED_FORMATS = ("day_first", "month_first", "epoch_seconds", "epoch_millis", "spreadsheet_serial")
 
 
+@lru_cache(10_000)
 def name_key(name: str) -> str:
     """What two spellings of one column's name have in common."""
     return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -110,6 +111,18 @@ class Engine(ABC):
 
 def ddl(schema: pa.Schema) -> str:
     return ", ".join(f"{quoted(field.name)} {sql_type(field.type)}" for field in schema)
+
+
+def read_ahead(items: Iterable[Result]) -> Iterator[Result]:
+    """The same items. From the third on, each is made in another thread while the one before is used."""
+    rest = iter(items)
+    yield from itertools.islice(rest, 2)
+    with ThreadPoolExecutor(1) as maker:
+        coming = list(itertools.islice(rest, 1))
+        while coming:
+            following = maker.submit(list, itertools.islice(rest, 1))
+            yield from coming
+            coming = following.result()
 
 
 def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from lakehouse import storage
 from lakehouse.bronze_rows import Piece, read_piece
+from lakehouse.data_files import gathered
 from lakehouse.engines.base import CORES, Engine, ddl
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+_BATCH_BYTES = 2**20  # Handing over a batch costs the same however small it is.
 
 
 class SailEngine(Engine):
@@ -74,9 +76,8 @@ class SailEngine(Engine):
             return self.frame(schema.empty_table())
 
         def read(tasks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for task in tasks:
-                for index in task["id"].to_pylist():
-                    for rows in read_piece(pieces[index], schema):
-                        yield from rows.to_batches()
+            mine = (pieces[index] for task in tasks for index in task["id"].to_pylist())
+            for rows in gathered((rows for piece in mine for rows in read_piece(piece, schema)), _BATCH_BYTES):
+                yield from rows.combine_chunks().to_batches()
 
         return self.session.range(0, len(pieces), 1, min(len(pieces), CORES)).mapInArrow(read, ddl(schema))

@@ -1,16 +1,14 @@
 """Frozen dataclasses kept as the rows of a Delta table."""
 
-import io
-import json
 import types
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from lakehouse.data_files import DataFile, Layout, python_values, read_parquet, write_files
 from lakehouse.table import Author, Table
@@ -79,12 +77,22 @@ class Records(Generic[Record]):
         return files
 
     def _as_table(self, records: Sequence[Record]) -> pa.Table:
-        # Through JSON, because building an array from Python values loads pandas, which doubles a short command.
-        names = self.layout.schema.names
-        lines = [json.dumps({name: getattr(record, name) for name in names}, default=str) for record in records]
-        text = "\n".join(lines or ["{}"]).encode()
-        return pyarrow.json.read_json(
-            io.BytesIO(text),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=self.layout.schema),
-        ).slice(0, len(records))
+        schema = self.layout.schema
+        return pa.Table.from_arrays(
+            [_array([getattr(r, f.name) for r in records], f.type) for f in schema], schema=schema
+        )
+
+
+def _array(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """From buffers, because `pa.array` loads pandas, which doubles a short command."""
+    if pa.types.is_list(kind):
+        items = _array([item for value in values for item in value], kind.value_type)
+        return pa.Array.from_buffers(kind, len(values), [None, _offsets(values)], children=[items])
+    texts = [b"" if value is None else str(value).encode(errors="backslashreplace") for value in values]
+    is_set = np.packbits(np.array([value is not None for value in values], bool), bitorder="little")
+    buffers = [pa.py_buffer(is_set), _offsets(texts), pa.py_buffer(b"".join(texts))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers).cast(kind)
+
+
+def _offsets(values: Sequence[Sized]) -> pa.Buffer:
+    return pa.py_buffer(np.cumsum([0, *map(len, values)], dtype=np.int32))

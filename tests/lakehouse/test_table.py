@@ -1,9 +1,14 @@
+from dataclasses import replace
+from datetime import UTC, datetime
+
 import pyarrow as pa
 import pytest
 from deltalake import CommitProperties, DeltaTable, Transaction
 from deltalake.exceptions import DeltaError
 
 from lakehouse.data_files import Layout, write_files
+from lakehouse.ledger.records import Records
+from lakehouse.ledger.runs import RunRecord, Status
 from lakehouse.table import FORMAT_VERSION, Author, Table
 from tests.feeds import payments_csv
 
@@ -45,3 +50,12 @@ def test_the_ledger_stays_in_few_files_and_loses_no_run(payments):
         payments.run()
     assert len(DeltaTable(payments.root / "ledger/runs").file_uris()) <= 17
     assert payments.column("ledger/runs", "status") == ["unchanged"] * 45
+
+
+def test_a_ledger_record_of_any_size_comes_back_whole(tmp_path):
+    records = Records(Table("runs", str(tmp_path), 7), RunRecord)
+    at = datetime(2024, 1, 2, 3, 4, 5, tzinfo=UTC)
+    small = RunRecord("1", "run", Status.FAILED, "é", "", "d", at)
+    large = replace(small, ended_at=at.replace(microsecond=7), waived=["a", ""], good=2**40, gates="x" * 5_000_000)
+    records.append(Author("1", "someone"), [small, large])
+    assert records.read() == [small, large]
