@@ -116,7 +116,7 @@ class Table:
         if not (table := self.snapshot(version)):
             return []
         if table.version() not in self._files:
-            actions = pa.table(table.get_add_actions(flatten=True))
+            actions = pa.RecordBatchReader.from_stream(table.get_add_actions(flatten=True)).read_all()
             columns = [actions[name].to_pylist() for name in ("path", "size_bytes", "num_records")]
             for name in table.metadata().partition_columns[:1]:
                 columns.append([partition_text(value) for value in actions[f"partition.{name}"].to_pylist()])
