@@ -15,7 +15,7 @@ try:
     import boto3
     from botocore.exceptions import BotoCoreError, ClientError
 except ImportError:
-    raise SluiceError("A lake on S3 needs the s3 extra: install sluice[s3].") from None
+    raise SluiceError("A lake on S3 needs an extra. Add it from Sluice's folder with: pip install '.[s3]'") from None
 
 _LOST_THE_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 

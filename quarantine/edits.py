@@ -151,13 +151,16 @@ def _cell_text(value: object) -> str:
 
 def _edit(now: str, was: str | None, is_guarded: bool, kind: str) -> str | None:
     """None if the cell is as it was exported, or as a spreadsheet would have made it."""
-    is_deliberate = is_guarded and now.startswith(GUARD)
-    now = now.removeprefix(GUARD) if is_guarded else now
-    if now in (MASK, was, re.sub(r"\r\n?", "\n", was or "")):
+    is_deliberate = is_guarded and now.lstrip().startswith(GUARD)
+    now = now.lstrip().removeprefix(GUARD) if is_deliberate else now
+    unedited = (MASK, was or "", re.sub(r"\r\n?", "\n", was or ""))
+    is_padded = now != now.strip()
+    if now in unedited or (is_padded and now.strip() in map(str.strip, unedited)):
         return None
+    now = now.strip()
     if was and is_guarded and not is_deliberate and (now == was.removeprefix(GUARD) or _is_mangled(now, was, kind)):
         return None
-    return now.strip()
+    return now
 
 
 def _is_mangled(now: str, was: str, kind: str) -> bool:

@@ -1,9 +1,11 @@
 """JSON Lines and JSON arrays. Numbers stay as they were written: a double would round them."""
 
 import io
+import itertools
 import json
+import operator
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -29,8 +31,10 @@ class _Object(tuple[tuple[str, Any], ...]):
     __slots__ = ()
 
 
+_FLAT = frozenset((str, _Number, type(None)))
 _DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_Object)
 
+Row = tuple[tuple[str, ...], Sequence[str | None]]  # names and cells
 Record = tuple[int, str, Any]  # its line, its text, and its value or None
 
 
@@ -80,12 +84,12 @@ def _values(text: str) -> Iterator[Record]:
 def _chunks(records: Iterable[Record]) -> Iterator[Chunk]:
     spellings: dict[str, str] = {}
     shapes: dict[tuple[str, ...], tuple[str, ...] | None] = {}
-    rows: list[dict[str, str | None]] = []
+    rows: list[Row] = []
     lines: list[int] = []
     names: set[str] = set()
     for line, text, value in records:
         try:
-            if type(value) is not _Object or (_LONE_SURROGATE.search(text) and not _encodes(value)):
+            if type(value) is not _Object or ("\\u" in text and _LONE_SURROGATE.search(text) and not _encodes(value)):
                 raise ValueError
             keys, cells = zip(*value, strict=True) if value else ((), ())
             if keys not in shapes:
@@ -93,9 +97,10 @@ def _chunks(records: Iterable[Record]) -> Iterator[Chunk]:
                 names.update(shapes[keys] or ())
             if (columns := shapes[keys]) is None:
                 raise ValueError
-            rows.append(dict(zip(columns, [c if isinstance(c, str) else _cell(c) for c in cells], strict=True)))
+            is_flat = _FLAT.issuperset(map(type, cells))
+            rows.append((columns, cells if is_flat else [c if isinstance(c, str) else _cell(c) for c in cells]))
         except (ValueError, RecursionError):
-            rows.append({MALFORMED: text})
+            rows.append(((MALFORMED,), (text,)))
         lines.append(line)
         if len(rows) >= _CHUNK_RECORDS or len(rows) * len(names) > _CHUNK_CELLS or len(names) > MAX_COLUMNS:
             yield _chunk(rows, lines, names)
@@ -112,9 +117,17 @@ def _column_names(keys: tuple[str, ...], spellings: dict[str, str]) -> tuple[str
     return names if len(set(names)) == len(names) else None
 
 
-def _chunk(rows: list[dict[str, str | None]], lines: list[int], names: set[str]) -> Chunk:
+def _chunk(rows: list[Row], lines: list[int], names: set[str]) -> Chunk:
+    columns: dict[str, list[str | None]] = {name: [None] * len(rows) for name in (*names, MALFORMED)}
+    start = 0
+    for shape, alike in itertools.groupby(rows, operator.itemgetter(0)):
+        records = [cells for _, cells in alike]
+        for name, cells in zip(shape, zip(*records, strict=True), strict=True):
+            columns[name][start : start + len(records)] = cells
+        start += len(records)
+
     def column(name: str) -> pa.Array:
-        return pa.array([row.get(name) for row in rows], pa.string())
+        return pa.array(columns[name], pa.string())
 
     return Chunk({name: column(name) for name in sorted(names)}, pa.array(lines, pa.int64()), column(MALFORMED))
 

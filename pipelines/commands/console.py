@@ -9,7 +9,7 @@ from pipelines.commands.running import options_of
 
 def console(arguments: Namespace) -> int:
     if not (find_spec("flask") and find_spec("waitress")):
-        raise SluiceError("The console is an extra. Add it to this environment with: pip install 'sluice[console]'")
+        raise SluiceError("The console is an extra. Add it from Sluice's folder with: pip install '.[console]'")
     from pipelines.console.feed import Feed
     from pipelines.console.server import serve
 

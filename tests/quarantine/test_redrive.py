@@ -187,6 +187,17 @@ def test_unedited_cells_come_back_from_a_spreadsheet_unchanged(tmp_path, kind):
     assert feed.rows("silver", *kept) == originals
 
 
+def test_spaces_after_the_separators_are_no_edits(tmp_path):
+    feed, path = Feed(tmp_path, SHEET), tmp_path / "fixes.csv"
+    feed.land("1.csv", "text,n,x,at,day,fix,card\n007,1,,2024-03-04 05:06,2024-03-04,bad,0042\n")
+    feed.run()
+    feed("quarantine export", path)
+    path.write_text(path.read_text().replace('"bad"', "1").replace('"', "").replace(",", " , "))
+    assert feed("redrive", path, "--dry-run", "--json").json["cells_changed"] == 1
+    feed("redrive", path, *NOTE)
+    assert feed.rows("silver", "text", "x", "fix", "card") == [("007", None, 1, "0042")]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
