@@ -52,6 +52,7 @@ class SparkEngine(Engine):
         self._parent = parent
         if "DeltaSparkSessionExtension" not in (parent.conf.get("spark.sql.extensions", None) or ""):
             raise SluiceError('Spark runs without Delta. Pass --properties-file "$(sluice path spark.properties)".')
+        _close_shuffle_folders(parent)
         # A child has settings and views of its own, so the submitter's stay as they are.
         session = parent.newSession()
         session.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
@@ -120,6 +121,12 @@ class SparkEngine(Engine):
         stored = pa.schema(field for field in schema if field.name != DELIVERY)
         files = self.session.read.schema(ddl(stored)).parquet(*dict.fromkeys(self._address(p.uri) for p in pieces))
         return files.selectExpr(*(derived.get(name, quoted(name)) for name in schema.names))
+
+
+def _close_shuffle_folders(session: SparkSession) -> None:
+    """On one machine they hold rows with repeated keys, and Spark leaves them open to every user."""
+    for folder in session.sparkContext._jsc.sc().env().blockManager().diskBlockManager().localDirsString():
+        os.chmod(folder, 0o700)
 
 
 def _s3_settings() -> dict[str, str]:

@@ -1,10 +1,12 @@
 """The shared set: what runs on Sail gives the same tables on Spark."""
 
 import json
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+from lakehouse.engines.choice import choose_engine
 from tests.engines.twins import BIN, assert_same_tables, spark_environment, submit, twin
 from tests.feeds import SLUICE, Feed, payments_csv, process, sluice
 from tests.pipelines.test_real_files import YELLOW
@@ -91,6 +93,14 @@ def test_gold_of_many_types_has_one_schema(tmp_path):
     on_sail.run()
     on_spark.run(*SPARK)
     assert_same_tables(on_sail, on_spark)
+
+
+def test_shuffle_files_are_closed_to_other_users():
+    engine = choose_engine("spark")
+    engine.session.range(9).repartition(2).collect()
+    blocks = engine.session.sparkContext._jvm.org.apache.spark.SparkEnv.get().blockManager().diskBlockManager()
+    shuffled = Path(blocks.getAllFiles().head().getPath())
+    assert shuffled.parents[1].stat().st_mode & 0o777 == 0o700
 
 
 PLAIN_READER = """
