@@ -42,10 +42,14 @@ def bind_period(expression: str, period: Period | None) -> str:
     )
 
 
+def bare(expression: str) -> str:
+    """Without its strings and comments. A double-quoted word is a string to Spark."""
+    return re.sub(rf"{_STRING}|--[^\n]*|/\*.*?\*/", " ", expression, flags=re.DOTALL)
+
+
 def mentioned(expression: str, names: Iterable[str]) -> list[str]:
     """The names that the expression may read. It never misses one."""
     if _EVERY_COLUMN.search(expression):
         return list(names)
-    # A double-quoted word is text to Spark, so it goes out with the other strings.
-    words = set(re.findall(r"\w+", re.sub(rf"{_STRING}|--[^\n]*|/\*.*?\*/", " ", expression, flags=re.S).casefold()))
+    words = set(re.findall(r"\w+", bare(expression).casefold()))
     return [name for name in names if name.casefold() in words]

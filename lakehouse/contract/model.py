@@ -14,10 +14,10 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
+from lakehouse.arithmetic import with_settled_arithmetic
 from lakehouse.contract.types import arrow_type, canonical_type
 from lakehouse.expressions import mentioned
 from lakehouse.period import Every
-from lakehouse.quotients import with_settled_quotients
 
 TAG_COLUMNS = ("is_valid", "reason", "reasons")
 NAMED_FORMATS = ("day_first", "month_first", "epoch_seconds", "epoch_millis", "spreadsheet_serial")
@@ -286,7 +286,7 @@ class Contract(Section):
     def for_engines(self, sql: str) -> str:
         """SQL over the feed's columns and its lookups, as both engines are given it."""
         tables = (*(lookup.columns for lookup in self.lookups.values()), self.columns)
-        return with_settled_quotients(sql, lambda: {name: each.type for t in tables for name, each in t.items()})
+        return with_settled_arithmetic(sql, lambda: {name: each.type for t in tables for name, each in t.items()})
 
     @cached_property
     def arrow_schema(self) -> pa.Schema:

@@ -16,7 +16,7 @@ _NOT_COLUMNS = {"year", "quarter", "month", "week", "day", "hour", "minute", "se
 def check_sql_names(contract: Contract) -> None:
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     for keys, text, columns in _expressions(contract):
-        if not (tree := _parsed(text)):
+        if not (tree := _parsed(text)) or _makes_up_names(tree):
             continue
         if tree.find(exp.Select):
             columns = [*columns, *(name for lookup in contract.lookups.values() for name in lookup.columns)]
@@ -34,6 +34,12 @@ def _parsed(text: str) -> exp.Expr | None:
         return sqlglot.parse_one(text, read="spark")
     except (sqlglot.errors.SqlglotError, RecursionError):
         return None  # The engine has the last word on syntax.
+
+
+def _makes_up_names(tree: exp.Expr) -> bool:
+    """Columns such as `col` and `id`, which only the engine knows."""
+    from_a_function = any(isinstance(table.this, exp.Func) for table in tree.find_all(exp.Table))
+    return from_a_function or bool(tree.find(exp.Explode, exp.Values))
 
 
 def _names_given(tree: exp.Expr) -> Iterator[str]:

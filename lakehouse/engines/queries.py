@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from lakehouse.arithmetic import with_settled_arithmetic
 from lakehouse.errors import SluiceError
 from lakehouse.expressions import enclosed
-from lakehouse.quotients import with_settled_quotients
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -83,7 +83,7 @@ def measure(
     distinct = list(dict.fromkeys(measures.values()))
 
     def query(texts: Sequence[str]) -> DataFrame:
-        settled = (with_settled_quotients(text, lambda: dict(rows.dtypes)) for text in texts)
+        settled = (with_settled_arithmetic(text, lambda: dict(rows.dtypes)) for text in texts)
         totals = [expression(rows, f"{enclosed(text)} as _m{index}") for index, text in enumerate(settled)]
         return rows.groupBy(*by).agg(*totals)
 

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING
@@ -76,16 +77,19 @@ class SparkEngine(Engine):
         if self._uses_s3:
             settings["spark.jars.packages"] += f",{_S3_PACKAGE}"
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        try:
-            # The JVM's own output would bury the summary, and its logs quote row values.
-            conf = SparkConf().setAppName("sluice").setAll(list(settings.items()))
-            gateway = launch_gateway(conf, {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL})  # type: ignore[no-untyped-call]
-            return SparkSession(SparkContext(conf=conf, gateway=gateway))
-        except PySparkRuntimeError:
-            raise SluiceError(
-                f"Spark did not start: it fetches {settings['spark.jars.packages']} from Maven Central on first use. "
-                "Check the network, or use --engine sail."
-            ) from None
+        conf = SparkConf().setAppName("sluice").setAll(list(settings.items()))
+        # The JVM's own output would bury the summary, and its logs quote row values. This file has no name.
+        with tempfile.TemporaryFile() as log:
+            try:
+                gateway = launch_gateway(conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+            except PySparkRuntimeError:
+                log.seek(0)
+                cause = re.search(r"(?:Exception|Error)\b.*?: (.{1,300})", log.read().decode(errors="replace"))
+                raise SluiceError(
+                    f"Spark did not start{f' ({cause[1]})' if cause else ''}. On first use it fetches "
+                    f"{settings['spark.jars.packages']} from Maven Central: check the network, or use --engine sail."
+                ) from None
+        return SparkSession(SparkContext(conf=conf, gateway=gateway))
 
     def _address(self, uri: str) -> str:
         return "s3a://" + uri.removeprefix(storage.S3) if storage.is_remote(uri) else f"file://{uri}"

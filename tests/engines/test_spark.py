@@ -79,6 +79,7 @@ def test_gold_of_many_types_has_one_schema(tmp_path):
         "avg(d) as average, max(d) * 2 as twice, sum(d) / count(*) as share, sum(cast(x as decimal(9, 2))) as cents, "
         "round(max(d), 1) as rounded, year(max(at)) as y, datediff(max(at), min(at)) as days, "
         "sum(d / 1.19) as net, sum(d / (i + 1)) * max(d) as product, avg(d / 7) / sum(d) as nested, "
+        "sum(i * 2000000000) as large, max(date_add(at, i + 1)) as later, "
         "sum(d / 3) * sum(d / 7) as of_quotients, sum(d) * sum(d) as square from silver group by 1, 2"
     )
     columns = "columns: {s: string, at: timestamp, i: int, d: 'decimal(9,2)', x: double}"

@@ -1,6 +1,6 @@
 import pytest
 
-from lakehouse.quotients import with_settled_quotients
+from lakehouse.arithmetic import with_settled_arithmetic
 from tests.feeds import Feed
 
 TYPES = {"d": "decimal(9,2)", "i": "int", "x": "double"}
@@ -18,10 +18,14 @@ TYPES = {"d": "decimal(9,2)", "i": "int", "x": "double"}
         "select d / 2 from (select x as d from silver)",
         "'1.5/2' = cast(d as string)",
         "d / (",
+        "date_add(current_date, i + 1)",
+        "current_date + (i - 1) * 7",
+        "date_sub(current_date, i * 7)",
+        "i * x",
     ],
 )
-def test_what_is_no_quotient_of_decimals_is_left_as_written(sql):
-    assert with_settled_quotients(sql, lambda: TYPES) == sql
+def test_other_arithmetic_is_left_as_written(sql):
+    assert with_settled_arithmetic(sql, lambda: TYPES) == sql
 
 
 @pytest.mark.parametrize(
@@ -43,6 +47,25 @@ def test_quotients_in_gold_have_ten_places(tmp_path, sql, expected):
     feed.land("1.csv", "d,i,x\n1,1,1\n1,1,2\n0,1,3\n")
     feed.run()
     assert list(map(str, feed.column("gold/t", "v"))) == [expected]
+
+
+def test_ints_do_not_wrap_round(tmp_path):
+    checks = "rules: {r: {expect: i > 0 and i + i > 0}}\ngates: {g: {measure: min(i * 2), min: 1}}"
+    gold = "gold:\n  t:\n    sql: select sum(i * i) as v, sum(x + i * i) as w, sum(i * 4 / 2.0) as h from silver"
+    feed = Feed(tmp_path, f"feed: f\ncolumns: {TYPES}\n{checks}\n{gold}\n")
+    feed.land("1.csv", "d,i,x\n1,2000000000,0\n")
+    assert feed.run().counts == (1, 1, 0)
+    assert feed.rows("gold/t") == [(4 * 10**18, 4e18, 4 * 10**9)]
+
+
+@pytest.mark.parametrize(
+    "sql", ["select col as v from (select explode(array(i)) from silver)", "select id + 1 as v from range(1)"]
+)
+def test_gold_may_read_columns_that_the_engine_names(tmp_path, sql):
+    feed = Feed(tmp_path, f"feed: f\ncolumns: {TYPES}\ngold:\n  t:\n    sql: {sql}\n")
+    feed.land("1.csv", "d,i,x\n1,1,1\n")
+    feed.run()
+    assert feed.column("gold/t", "v") == [1]
 
 
 def test_rules_and_gates_see_small_quotients(tmp_path):

@@ -1,6 +1,7 @@
-"""Quotients and averages of decimals get ten places, rounded.
+"""Rewrites the arithmetic that Sail gets silently wrong, and gives both engines the same text.
 
-Left alone, Sail cuts them off after a few places and Spark does not, so a sum of them would differ by whole cents.
+Sail cuts a quotient of decimals off after a few places, so a sum of them is short by whole cents: here it gets ten,
+rounded. Sail lets a product of two ints wrap round: here it is a bigint.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from lakehouse.expressions import mentioned
+from lakehouse.expressions import bare, mentioned
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 # With these, Spark too keeps ten places or more.
 _DIVIDEND, _QUOTIENT = "decimal(30,12)", "decimal(28,10)"
 _MAY_DIVIDE = re.compile(r"/|\b(avg|mean|try_divide)\b", re.IGNORECASE)
+_MAY_OVERFLOW = re.compile(r"[-+]|\*(?!\s*\))")
+_NARROW = ("tinyint", "smallint", "int")
 _NEEDS_A_LOOK = re.compile(r"\d\.|\.\d|\dbd\b|\b(dec|decimal|numeric|try_divide)\b", re.IGNORECASE)
 # Of each kind of node whose type follows from its arguments, those arguments.
 _OPERANDS = {
@@ -29,6 +32,7 @@ _OPERANDS = {
     "case": ("ifs", "default"),
 }
 _DIVIDING = ("div", "avg")
+_ADDING_DAYS = ("add", "sub", "tsordsadd", "dateadd", "datesub")
 
 
 class _Kind(IntEnum):
@@ -36,15 +40,12 @@ class _Kind(IntEnum):
 
     WHOLE = 0
     DECIMAL = 1
-    OTHER = 2
+    DOUBLE = 2
+    OTHER = 3
 
 
-def with_settled_quotients(sql: str, column_types: Callable[[], Mapping[str, str]]) -> str:
-    if not _MAY_DIVIDE.search(sql):
-        return sql
-    kinds = {name.casefold(): _kind_of_type(kind) for name, kind in column_types().items()}
-    decimals = [name for name, kind in kinds.items() if kind is _Kind.DECIMAL]
-    if not mentioned(sql, decimals) and not _NEEDS_A_LOOK.search(sql):
+def with_settled_arithmetic(sql: str, column_types: Callable[[], Mapping[str, str]]) -> str:
+    if not _is_at_risk(bare(sql), column_types):
         return sql  # The parser is slow to import.
     import sqlglot
 
@@ -52,11 +53,36 @@ def with_settled_quotients(sql: str, column_types: Callable[[], Mapping[str, str
         root = sqlglot.exp.Paren(this=sqlglot.parse_one(sql, read="spark"))
     except (sqlglot.errors.SqlglotError, RecursionError):
         return sql  # The engine has the last word on syntax.
+    kinds = {name.casefold(): _kind_of_type(kind) for name, kind in column_types().items()}
     is_respelled = _respell(root)
+    growing = [node for node in root.walk() if _may_overflow(node, kinds)]
     dividing = [node for node in root.walk() if node.key in _DIVIDING and _kind(node, kinds) is _Kind.DECIMAL]
     for node in reversed(dividing):
         _settle(node)
-    return str(root.this.sql(dialect="spark", comments=False)) if dividing or is_respelled else sql
+    for node in growing:
+        _cast(node.this, "bigint")
+    return str(root.this.sql(dialect="spark", comments=False)) if dividing or growing or is_respelled else sql
+
+
+def _is_at_risk(sql: str, column_types: Callable[[], Mapping[str, str]]) -> bool:
+    divides, grows = _MAY_DIVIDE.search(sql), _MAY_OVERFLOW.search(sql)
+    types = column_types() if divides or grows else {}
+    used = [types[name] for name in mentioned(sql, types)]
+    has_decimals = _NEEDS_A_LOOK.search(sql) or any(kind.startswith("decimal") for kind in used)
+    has_ints = re.search(r"int(eger)?\b", sql, re.IGNORECASE) or any(kind in _NARROW for kind in used)
+    return bool((divides and has_decimals) or (grows and has_ints))
+
+
+def _may_overflow(node: exp.Expr, columns: Mapping[str, _Kind]) -> bool:
+    from sqlglot import exp
+
+    if node.key not in ("add", "sub", "mul") or not node.find(exp.Column) or _kind(node, columns) is not _Kind.WHOLE:
+        return False
+    user = node.parent
+    while user and user.key in _OPERANDS and _kind(user, columns) is _Kind.WHOLE:
+        user = user.parent
+    # It may be days to add to a date, which Spark takes only as an int.
+    return not (user and user.key in _ADDING_DAYS and _kind(user, columns) is _Kind.OTHER)
 
 
 def _respell(root: exp.Expr) -> bool:
@@ -91,6 +117,8 @@ def _cast(node: exp.Expr, to: str) -> None:
 def _kind_of_type(name: str) -> _Kind:
     if name.casefold().startswith("decimal"):
         return _Kind.DECIMAL
+    if name.casefold() in ("float", "double"):
+        return _Kind.DOUBLE
     return _Kind.WHOLE if name.casefold().endswith("int") else _Kind.OTHER
 
 
@@ -113,4 +141,4 @@ def _kind(node: exp.Expr, columns: Mapping[str, _Kind], inside: tuple[int, ...] 
         return max([*found, *([columns[name]] if name in columns else [])], default=_Kind.OTHER)
     operands = [each for each in node.iter_expressions() if each.arg_key in _OPERANDS.get(node.key, ())]
     kind = max((_kind(each, columns, inside) for each in operands), default=_Kind.OTHER)
-    return _Kind.OTHER if kind is _Kind.WHOLE and node.key in _DIVIDING else kind
+    return _Kind.DOUBLE if kind is _Kind.WHOLE and node.key in _DIVIDING else kind
