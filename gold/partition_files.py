@@ -1,5 +1,6 @@
 """Turning the engine's scratch files into the files of a gold table, one partition each."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from lakehouse.arrays import flat
 from lakehouse.data_files import DataFile, Layout, batches, gathered, open_parquet, write_files
+from lakehouse.engines.base import in_threads
 from lakehouse.errors import SluiceError
 from lakehouse.table import partition_text
 
@@ -22,13 +24,18 @@ class Shelving:
 
 
 def shelve(task: Shelving) -> list[DataFile]:
-    files = []
+    files: list[DataFile] = []
     staged = (rows for uri in task.staged for rows in batches(open_parquet(uri)))
     for number, rows in enumerate(gathered(staged, _IN_MEMORY_BYTES)):
         rows = rows.rename_columns(task.layout.schema.names).cast(task.layout.schema)
-        for value, part in _partitions(rows, task.layout):
-            files += write_files(task.layout, value, [part], str(number))
+        write = functools.partial(_write, task.layout, str(number))
+        files += (file for written in in_threads(write, list(_partitions(rows, task.layout))) for file in written)
     return files
+
+
+def _write(layout: Layout, share: str, partition: tuple[str | None, pa.Table]) -> list[DataFile]:
+    value, rows = partition
+    return write_files(layout, value, [rows], share)
 
 
 def _partitions(rows: pa.Table, layout: Layout) -> Iterator[tuple[str | None, pa.Table]]:
