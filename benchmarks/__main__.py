@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from benchmarks import payments, taxi
+from benchmarks import console, payments, taxi
 from benchmarks.bench import Bench
 
 OF_THE_QUARTER = {each.__name__: each for each in (taxi.polars, taxi.spark, taxi.later_runs, taxi.tenfold)}
@@ -22,6 +22,7 @@ OTHERS = {
         payments.shapes,
         payments.watched,
         payments.aged,
+        console.paging,
     )
 }
 

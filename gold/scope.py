@@ -13,11 +13,12 @@ import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
 from gold.definition import Definition
+from gold.silver_rows import silver_at
 from lakehouse import storage
 from lakehouse.contract.types import sql_type
 from lakehouse.engines.queries import collect, planning, running
 from lakehouse.errors import SluiceError
-from lakehouse.expressions import enclosed, is_in, literal, quoted
+from lakehouse.expressions import enclosed, is_in, literal, mentioned, quoted
 from lakehouse.lake import DELIVERY
 from lakehouse.ledger.deliveries import State
 from lakehouse.run import Run
@@ -92,9 +93,7 @@ class Partitioning:
         found: dict[str, set[str | None]] = defaultdict(set)
         if deliveries is not None and not deliveries:
             return found
-        silver = self.run.engine.read_table(self.run.lake.silver.uri, version)
-        if deliveries is not None:
-            silver = silver.where(is_in(DELIVERY, map(literal, sorted(deliveries))))
+        silver = silver_at(self.run, version, deliveries, mentioned(self.source, self.run.contract.columns))
         for delivery, value in self.distinct(silver, DELIVERY):
             found[delivery].add(partition_text(value))
         return found

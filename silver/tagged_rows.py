@@ -42,7 +42,7 @@ class TaggedRows:
     def untagged(self, deliveries: Sequence[Delivery], columns: Collection[str]) -> DataFrame:
         declared = [field for field in self.run.contract.arrow_schema if field.name in columns]
         schema = pa.schema([*declared, (RESCUED, pa.string()), (LINE, pa.int64()), (DELIVERY, pa.string())])
-        return self.run.engine.read_bronze([p for each in deliveries for p in self.pieces[each.delivery]], schema)
+        return self.run.engine.read_pieces([p for each in deliveries for p in self.pieces[each.delivery]], schema)
 
     def frame(self, deliveries: Sequence[Delivery], columns: Collection[str] = ()) -> DataFrame:
         """With `_closed_as`, which is null unless a steward has dealt with the row."""

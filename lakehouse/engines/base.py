@@ -38,8 +38,8 @@ class Engine(ABC):
     def _start(self) -> SparkSession: ...
 
     @abstractmethod
-    def read_bronze(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
-        """The rows of bronze files, each with its delivery and line."""
+    def read_pieces(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
+        """The rows of bronze or silver files, each with its delivery and, if `schema` asks, its line."""
 
     def _address(self, uri: str) -> str:
         return uri
@@ -88,6 +88,7 @@ class Engine(ABC):
         yield
 
     def read_table(self, uri: str, version: int) -> DataFrame:
+        """`version` is the newest that the caller knows: Sail fails on one from before the last checkpoint."""
         return self.session.read.format("delta").option("versionAsOf", version).load(self._address(uri))
 
     def frame(self, rows: pa.Table) -> DataFrame:

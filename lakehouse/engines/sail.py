@@ -70,7 +70,7 @@ class SailEngine(Engine):
             if not was_set:
                 del os.environ[_CONNECT_MODE]
 
-    def read_bronze(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
+    def read_pieces(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
         """Sail's own reader cannot number rows, so pyarrow reads them inside its tasks."""
         if not pieces:
             return self.frame(schema.empty_table())

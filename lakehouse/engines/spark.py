@@ -113,7 +113,7 @@ class SparkEngine(Engine):
             results.append(result)
         return results  # type: ignore[return-value]
 
-    def read_bronze(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
+    def read_pieces(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
         if not pieces:
             return self.frame(schema.empty_table())
         # As files, because Delta's reader hides the row index.

@@ -8,6 +8,7 @@ import pyarrow as pa
 from gold.aggregate import aggregate
 from gold.build import side_totals
 from gold.definition import DEFINITION, SILVER_VERSION, define, last_build
+from gold.silver_rows import silver_at
 from lakehouse.data_files import read_parquet
 from lakehouse.engines.queries import expression, running
 from lakehouse.expressions import mentioned, quoted
@@ -42,7 +43,7 @@ def gold_problems(run: Run) -> Iterator[str]:
             continue
         version = int(commit.facts[SILVER_VERSION])
         run.lookups = kept_lookups(run, commit.facts)
-        gold, silver = define(run, name, version), run.engine.read_table(run.lake.silver.uri, version)
+        gold, silver = define(run, name, version), silver_at(run, version)
         if commit.facts.get(DEFINITION) != gold.digest:
             run.tell(f"warning: {label} was built under another definition, so only its totals are compared.")
         published = run.engine.read_table(table.uri, table.version)

@@ -2,6 +2,7 @@ from datetime import date
 
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable
 
 from tests.feeds import Feed, payments_csv, revenue
 
@@ -126,3 +127,18 @@ def test_a_restore_is_recorded_and_the_next_run_catches_up(payments):
     assert "no version 9" in payments("gold", "--restore", 9, "--note", "x", expect=1).err
     payments.run()
     assert revenue(payments) == {1: "1.00", 2: "2.00"}
+
+
+@pytest.mark.parametrize("engine", ["sail", pytest.param("spark", marks=pytest.mark.spark)])
+def test_silver_is_read_from_before_its_last_checkpoint(payments, engine):
+    def deliver(day, command):
+        payments(command, "--files", payments.land("1.csv", payments_csv(("a", day, day))))
+
+    for day in (1, 2, 3, 4):
+        deliver(day, "run")
+    deliver(5, "bronze")
+    payments("silver")
+    DeltaTable(payments.root / "silver").create_checkpoint()
+    payments("audit verify", "--engine", engine)
+    payments("gold", "--engine", engine)
+    assert revenue(payments) == {5: "5.00"}
