@@ -1,5 +1,6 @@
 """What the scenarios share: a work folder, the commands, and the table of results."""
 
+import os
 import shutil
 import sys
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ class Bench:
         def make_copy() -> None:
             shutil.rmtree(copy, ignore_errors=True)
             shutil.copytree(self.work / name, copy)
+            os.sync()  # Otherwise the command waits for the copy to reach the disk.
 
         return median([SLUICE, *command, "--lake", copy], self.repeats, make_copy)
 

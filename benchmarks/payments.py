@@ -56,11 +56,13 @@ def _age(work: Path, first: int) -> None:
 
 
 def aged(bench: Bench) -> None:
-    """Making the lake takes a quarter of an hour, once per work folder."""
+    """Making the lake takes half an hour, once per work folder."""
     if not (bench.work / "aged").exists():
         with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
             list(pool.map(_age, [bench.work] * (AGED_RUNS // 100), range(0, AGED_RUNS, 100)))
         (bench.work / "aging-lake").rename(bench.work / "aged")
+    # Making the lake fills quarantine fast enough for the hourly alert, which is not what is timed here.
+    subprocess.run([SLUICE, "status", PAYMENTS, "--check", "--lake", bench.work / "aged"], capture_output=True, env={})
     file = inputs.payments_csv(bench.work / "one_more.csv", 1000, 7, days=range(99, 100))
     first, later = (
         bench.first_run("young", PAYMENTS, "--files", file),

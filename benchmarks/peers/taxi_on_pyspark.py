@@ -86,6 +86,7 @@ def main(landing: str, zones_file: str, lake: str, min_rows: str, kind: str) -> 
         silver.join(F.broadcast(zones), silver.PULocationID == zones.LocationID, "inner")
         .groupBy("PULocationID", "Zone", hour.alias("pickup_hour"), day.alias("pickup_date"))
         .agg(F.count("*").alias("trips"), F.sum(cents).alias("revenue"))
+        .repartition("pickup_date")  # Otherwise each of 200 tasks writes a file for each day.
         .cache()
     )
     sums = F.sum("trips"), F.sum("revenue")

@@ -25,7 +25,7 @@ from lakehouse.engines.base import read_ahead
 MAX_TITLE_LINES = 100
 MAX_RECORD_LINES = 2_000
 _DELIMITERS = ",;\t|"
-_BLOCK_BYTES = 8 * 2**20
+_BLOCK_BYTES, _THREAD_BYTES = 8 * 2**20, 2**20
 _TOTALS = re.compile(r"((grand |sub ?)?totals?|sum):?", re.IGNORECASE)
 
 csv.field_size_limit(MAX_LINE_BYTES)
@@ -133,7 +133,7 @@ class _Reader:
         block = pa.py_buffer(self._text).slice(start, end - start)
         if self._text.find(b'"', start, end) < 0:
             with contextlib.suppress(pa.ArrowInvalid):
-                rows = self._parse(block)
+                rows = self._parse(block, _THREAD_BYTES)
                 return _numbered(rows, np.arange(rows.num_rows) + first_line), end, first_line + rows.num_rows
 
         breaks = np.flatnonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n")) + 1
@@ -159,13 +159,15 @@ class _Reader:
         rows = pa.concat_tables([rows, self._irregular_rows(parsed, malformed)]).sort_by("line")
         return rows, end, first_line + max(len(lines), after)
 
-    def _parse(self, block: pa.Buffer | bytes) -> pa.Table:
+    def _parse(self, block: pa.Buffer | bytes, share: int | None = None) -> pa.Table:
+        """With a `share`, threads take that many bytes each, and a longer line is an error."""
+        size = share or len(block) + 1
         schema = pa.schema((str(index), pa.string()) for index in range(len(self._names)))
         if not len(block):
             return schema.empty_table()
         return pyarrow.csv.read_csv(
             pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=len(block) + 1),
+            pyarrow.csv.ReadOptions(column_names=schema.names, use_threads=len(block) > size, block_size=size),
             pyarrow.csv.ParseOptions(delimiter=self._header.delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False

@@ -177,3 +177,12 @@ def test_any_well_formed_table_reads_back_whatever_the_block_size(tmp_path_facto
 def test_a_name_may_end_like_the_name_of_a_repeated_column(tmp_path):
     columns = {"a": Column(type="int"), "line": Column(type="int", aliases=["Line #2"])}
     assert read(tmp_path, "a,Line #2\n1,2\n", columns=columns)[0]["line"] == 2
+
+
+def test_a_large_file_with_a_line_of_megabytes_keeps_its_order(tmp_path):
+    texts = [f"row{number}" for number in range(300_000)]
+    texts[100_000] = "x" * (3 << 20)
+    for name, lines in (("long.csv", texts), ("short.csv", texts[100_001:] * 2)):
+        (tmp_path / name).write_text("\n".join(["text", *lines]))
+        tables = list(read_typed(str(tmp_path / name), {"text": Column(type="string")}, Reading()).tables())
+        assert [text for table in tables for text in table["text"].to_pylist()] == lines
