@@ -24,9 +24,11 @@ def write_month(folder: Path, month: str, rows: int, strays: int = 0, seed: int 
 def month_of_trips(month: str, rows: int, strays: int = 0, seed: int = 0) -> pa.Table:
     """In rough order of pickup. `strays` of them are picked up in 2009, and one claims 312,000 miles."""
     random = np.random.default_rng([seed, *map(int, month.split("-"))])
-    start, end = (np.array([month], "datetime64[M]") + np.arange(2)).astype("datetime64[s]")
+    start, end = (np.array([month], "datetime64[M]") + np.array([0, 1], "timedelta64[M]")).astype("datetime64[s]")
     seconds = np.sort(random.integers(0, (end - start).astype(int), rows))
-    pickup = start + np.clip(seconds + random.integers(-900, 900, rows), 0, seconds.max(initial=0))
+    pickup = start + np.clip(seconds + random.integers(-900, 900, rows), 0, seconds.max(initial=0)).astype(
+        "timedelta64[s]"
+    )
     pickup[random.choice(rows, strays, replace=False)] = np.datetime64("2009-01-01T00:10:00")
     miles = random.gamma(1.3, 2.4, rows).round(2)
     fare = (3 + 0.7 * np.ceil(miles * 5 + random.integers(0, 10, rows))).round(2)
@@ -48,11 +50,12 @@ def month_of_trips(month: str, rows: int, strays: int = 0, seed: int = 0) -> pa.
         "improvement_surcharge": np.ones(rows),
     }
     surcharges = {"congestion_surcharge": sometimes(2.5, 0.9), "Airport_fee": sometimes(1.75, 0.08)}
+    vendors, ride = (1 + (random.random(rows) < 0.75)).astype("int32"), random.gamma(2, 450, rows).astype("int64")
     return pa.table(
         {
-            "VendorID": (1 + (random.random(rows) < 0.75)).astype("int32"),
+            "VendorID": vendors,
             "tpep_pickup_datetime": pickup.astype("datetime64[us]"),
-            "tpep_dropoff_datetime": (pickup + random.gamma(2, 450, rows).astype("int64")).astype("datetime64[us]"),
+            "tpep_dropoff_datetime": (pickup + ride.astype("timedelta64[s]")).astype("datetime64[us]"),
             "passenger_count": pa.array(np.minimum(random.geometric(0.72, rows), 6), mask=unknown),
             "trip_distance": miles,
             "RatecodeID": pa.array(np.minimum(random.geometric(0.94, rows), 6), mask=unknown),
