@@ -58,8 +58,7 @@ def _check_names(place: str, gold: Definition, names: list[str]) -> None:
 
 def _widened(run: Run, name: str, kind: str) -> str:
     """The engines disagree on how wide a computed number is, so it gets the widest type of its kind."""
-    tables = (run.contract.columns, *(lookup.columns for lookup in run.contract.lookups.values()))
-    if any((name.casefold(), kind) == (other.casefold(), each.type) for t in tables for other, each in t.items()):
+    if (name.casefold(), kind) in ((other.casefold(), declared) for other, declared in run.contract.declared_types):
         return kind
     return _WIDEST.get(kind) or re.sub(r"^decimal\(\d+", "decimal(38", kind)
 

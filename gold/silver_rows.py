@@ -31,7 +31,7 @@ def silver_at(
         piece
         for file in silver.files(version)
         if deliveries is None or file.partition in deliveries
-        for piece in pieces_of(file.partition or "", f"{silver.uri}/{file.path}", file.rows)
+        for piece in pieces_of(silver.uri, file)
     ]
     fields = [field for field in layout.schema if needed is None or field.name in (*needed, DELIVERY)]
     return run.engine.read_pieces(pieces, pa.schema(fields))

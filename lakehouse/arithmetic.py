@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
+from lakehouse.dialect import parsed
 from lakehouse.expressions import bare, mentioned
 
 if TYPE_CHECKING:
@@ -47,12 +48,11 @@ class _Kind(IntEnum):
 def with_settled_arithmetic(sql: str, column_types: Callable[[], Mapping[str, str]]) -> str:
     if not _is_at_risk(bare(sql), column_types):
         return sql  # The parser is slow to import.
-    import sqlglot
+    if (tree := parsed(sql)) is None:
+        return sql
+    from sqlglot import exp
 
-    try:
-        root = sqlglot.exp.Paren(this=sqlglot.parse_one(sql, read="spark"))
-    except (sqlglot.errors.SqlglotError, RecursionError):
-        return sql  # The engine has the last word on syntax.
+    root = exp.Paren(this=tree)
     kinds = {name.casefold(): _kind_of_type(kind) for name, kind in column_types().items()}
     is_respelled = _respell(root)
     growing = [node for node in root.walk() if _may_overflow(node, kinds)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from lakehouse.data_files import batches, open_parquet
+from lakehouse.data_files import DataFile, batches, open_parquet
 from lakehouse.lake import DELIVERY, LINE
 
 _PIECE_ROWS = 1_000_000
@@ -21,8 +21,9 @@ class Piece:
     groups: tuple[int, ...] | None = None
 
 
-def pieces_of(delivery: str, uri: str, rows: int) -> list[Piece]:
-    if rows <= _PIECE_ROWS:
+def pieces_of(table_uri: str, file: DataFile) -> list[Piece]:
+    delivery, uri = file.partition or "", f"{table_uri}/{file.path}"
+    if file.rows <= _PIECE_ROWS:
         return [Piece(delivery, uri)]
     footer = open_parquet(uri).metadata
     pieces, groups, size = [], [], 0

@@ -1,6 +1,21 @@
 """The contract speaks Spark SQL. Queries that start no engine speak DuckDB's."""
 
+from __future__ import annotations
+
 import logging
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+
+def parsed(spark_sql: str) -> exp.Expr | None:
+    import sqlglot
+
+    try:
+        return sqlglot.parse_one(spark_sql, read="spark")
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return None  # The engine has the last word on syntax.
 
 
 def as_duckdb(spark_sql: str) -> str:

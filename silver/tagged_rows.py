@@ -77,10 +77,7 @@ class TaggedRows:
 def bronze_pieces(run: Run, deliveries: Collection[str]) -> dict[str, list[Piece]]:
     bronze, files = run.lake.bronze, run.lake.bronze.files_by_partition()
     return {
-        name: [
-            piece for file in files.get(name, ()) for piece in pieces_of(name, f"{bronze.uri}/{file.path}", file.rows)
-        ]
-        for name in deliveries
+        name: [piece for file in files.get(name, ()) for piece in pieces_of(bronze.uri, file)] for name in deliveries
     }
 
 

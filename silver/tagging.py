@@ -58,10 +58,11 @@ def tag(
 
 def fails(rule: Rule, contract: Contract, period: Period | None) -> str:
     has_a_blank = _any([f"{quoted(name)} is null" for name in mentioned(rule.text, contract.columns)] or ["true"])
-    expectation = enclosed(contract.for_engines(bind_period(rule.expect, period))) if rule.expect else None
-    return (
-        f"(not coalesce({expectation or _short_form(rule, contract)}, {has_a_blank if rule.allow_null else 'false'}))"
-    )
+    if rule.expect:
+        expectation = enclosed(contract.for_engines(bind_period(rule.expect, period)))
+    else:
+        expectation = _short_form(rule, contract)
+    return f"(not coalesce({expectation}, {has_a_blank if rule.allow_null else 'false'}))"
 
 
 def _short_form(rule: Rule, contract: Contract) -> str:

@@ -283,10 +283,15 @@ class Contract(Section):
     def place(self, *keys: str) -> str:
         return place_in(self._path, self._lines, keys)
 
+    @property
+    def declared_types(self) -> list[tuple[str, str]]:
+        """The name and type of each column of the lookups, and then of the feed."""
+        tables = (*(lookup.columns for lookup in self.lookups.values()), self.columns)
+        return [(name, column.type) for table in tables for name, column in table.items()]
+
     def for_engines(self, sql: str) -> str:
         """SQL over the feed's columns and its lookups, as both engines are given it."""
-        tables = (*(lookup.columns for lookup in self.lookups.values()), self.columns)
-        return with_settled_arithmetic(sql, lambda: {name: each.type for t in tables for name, each in t.items()})
+        return with_settled_arithmetic(sql, lambda: dict(self.declared_types))
 
     @cached_property
     def arrow_schema(self) -> pa.Schema:

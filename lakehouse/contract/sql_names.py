@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator
 
-import sqlglot
 from sqlglot import exp
 
 from lakehouse.contract.model import TAG_COLUMNS, Contract
+from lakehouse.dialect import parsed
 from lakehouse.errors import SluiceError, did_you_mean
 
 # Words that Spark reads as units or functions where the parser may see a column.
@@ -16,7 +16,7 @@ _NOT_COLUMNS = {"year", "quarter", "month", "week", "day", "hour", "minute", "se
 def check_sql_names(contract: Contract) -> None:
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     for keys, text, columns in _expressions(contract):
-        if not (tree := _parsed(text)) or _makes_up_names(tree):
+        if not (tree := parsed(text)) or _makes_up_names(tree):
             continue
         if tree.find(exp.Select):
             columns = [*columns, *(name for lookup in contract.lookups.values() for name in lookup.columns)]
@@ -27,13 +27,6 @@ def check_sql_names(contract: Contract) -> None:
                 raise SluiceError(
                     f"{contract.place(*keys)}: Unknown column {column.name}.{did_you_mean(column.name, columns)}"
                 )
-
-
-def _parsed(text: str) -> exp.Expr | None:
-    try:
-        return sqlglot.parse_one(text, read="spark")
-    except (sqlglot.errors.SqlglotError, RecursionError):
-        return None  # The engine has the last word on syntax.
 
 
 def _makes_up_names(tree: exp.Expr) -> bool:
@@ -49,7 +42,7 @@ def _names_given(tree: exp.Expr) -> Iterator[str]:
 
 
 def _outputs(sql: str | None) -> list[str] | None:
-    tree = _parsed(sql) if sql else None
+    tree = parsed(sql) if sql else None
     if not isinstance(tree, exp.Query) or tree.is_star:
         return None
     return list(tree.named_selects)
