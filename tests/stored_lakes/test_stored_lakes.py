@@ -1,0 +1,65 @@
+"""What an earlier release stored opens whole, carries on and verifies. Format 1 is commit 14c2d4a."""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.feeds import Feed
+
+NOTE = ("--note", "why")
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format_*.tar.gz")), ids=lambda path: path.name)
+def stored(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return lambda name: Feed(tmp_path, tmp_path / f"{name}.yaml")
+
+
+def texts(feed, table, *columns):
+    return sorted(" ".join(map(str, row)) for row in feed.rows(table, *columns))
+
+
+def test_a_feed_with_a_key(stored):
+    orders = stored("orders")
+    assert texts(orders, "silver", "id", "amount") == ["a 10.05", "b 2.50", "d 4.00", "f 0.20"]
+    assert [state for name, state in orders.states() if name in ("2.csv", "3.csv")] == [
+        "accepted",
+        "superseded",
+        "held",
+    ]
+    statuses = ["a open", "b redriven", "c dismissed", "e open", "e superseded"]
+    assert sorted(" ".join(row) for row in orders.sql("select id, status from quarantine")) == statuses
+    for (run_id,) in orders.sql("select run_id from runs"):
+        orders("audit prove", run_id)
+
+    orders("gold", "--rebuild")
+    orders("audit verify")
+    assert texts(orders, "quarantine", "id", "status") == statuses
+    orders.land("5.csv", "id,day,shop,amount\nd,2024-03-04,1,5\ng,2024-03-01,1,0.01\n")
+    assert orders.run().counts == (2, 1, 1)
+    orders("redrive", "--where", "id = 'e'", "--set", "amount = 1", *NOTE)
+    orders("withdraw", "4.csv", *NOTE)
+    assert texts(orders, "gold/daily", "day", "town", "revenue") == [
+        "2024-03-01 Leeds 10.06",
+        "2024-03-01 York 2.50",
+        "2024-03-02 York 5.00",
+    ]
+    assert orders.rows("silver", "id", version=0) == [("a",), ("d",)]
+    orders("gold", "--rebuild")
+    orders("maintain")
+    orders("audit verify")
+
+
+def test_a_feed_with_a_period(stored):
+    readings = stored("readings")
+    days = ["2024-01-01 1.5", "2024-01-21 2.5", "2024-02-01 4.0"]
+    assert texts(readings, "gold/daily", "day", "kwh") == days
+    readings("audit verify")
+    assert readings("run", "--period", "2024-01").counts == (3, 2, 1)
+    assert texts(readings, "gold/daily", "day", "kwh") == days
+    readings.land("b.csv", "meter,at,kwh\nm1,2024-02-02 08:00,6\n")
+    readings.run("--period", "2024-02")
+    assert texts(readings, "gold/daily", "day", "kwh") == [*days[:2], "2024-02-02 6.0"]
+    readings("audit verify")

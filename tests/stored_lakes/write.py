@@ -1,0 +1,89 @@
+"""Writes the lakes that stand for a format version: `python write.py SLUICE EMPTY_FOLDER format_N.tar.gz`.
+
+SLUICE is the command of the release that introduced the format. The folder's path stays in the ledger.
+"""
+
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+ORDERS = """\
+feed: orders
+key: [id]
+source: orders
+columns:
+  id: string
+  day: date
+  shop: int
+  amount: decimal(18,2)
+  card: {type: string, optional: true, sensitive: true}
+lookups:
+  shops: {path: shops.csv, key: code, columns: {code: int, town: string}}
+rules:
+  not_positive: {expect: amount > 0}
+gates:
+  input.has_ids: {measure: count(id), min: 1}
+gold:
+  daily:
+    sql: select day, town, sum(amount) as revenue from silver join shops on shop = code group by 1, 2
+    partition: {column: day, from: day}
+    reconcile:
+      recon.revenue: {gold: sum(revenue), silver: sum(amount)}
+  sales:
+    sql: select case when sum(amount) < 0 then 0 else sum(amount) end as sales from silver
+  running:
+    sql: select day, sum(sum(amount)) over (order by day) as to_date from silver group by 1
+    partition: {column: day, from: day}
+"""
+READINGS = """\
+feed: readings
+period: {column: at, every: month}
+source: readings/{period}
+columns: {meter: string, at: timestamp_ntz, kwh: double}
+rules:
+  outside_period: {expect: "at >= :period_start and at < :period_end"}
+gold:
+  daily:
+    sql: select to_date(at) as day, sum(cast(kwh as decimal(12, 1))) as kwh from silver group by 1
+    partition: {column: day, from: to_date(at)}
+"""
+
+
+def write(command, folder):
+    def land(name, *lines):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("\n".join(lines) + "\n")
+
+    def sluice(*arguments, expect=0):
+        assert subprocess.run([command, *arguments], cwd=folder, check=False).returncode == expect
+
+    land("orders.yaml", ORDERS.strip())
+    land("shops.csv", "code,town", "1,Leeds", "2,York")
+    head = "id,day,shop,amount,card"
+    land("orders/1.csv", head, "a,2024-03-01,1,10.05,4111", "b,2024-03-01,2,-2.50,", "c,2024-03-02,1,ERROR,")
+    land("orders/2.csv", head, "d,2024-03-02,2,400.00,", "e,2024-03-02,2,-1.00,")
+    sluice("run", "orders.yaml")
+    sluice("redrive", "orders.yaml", "--where", "id = 'b'", "--set", "amount = 2.50", "--note", "sign error")
+    sluice("quarantine", "dismiss", "orders.yaml", "--where", "id = 'c'", "--note", "test traffic")
+    land("orders/2.csv", head, "d,2024-03-02,2,4.00,", "e,2024-03-02,2,-1.00,")
+    land("orders/3.csv", head, ",2024-03-03,1,7.00,")
+    sluice("run", "orders.yaml")
+    land("orders/4.csv", head, "a,2024-03-03,1,99.00,", "f,2024-03-03,1,0.20,")
+    sluice("run", "orders.yaml")
+
+    land("readings.yaml", READINGS.strip())
+    head = "meter,at,kwh"
+    land("readings/2024-01/a.csv", head, "m1,2024-01-01 08:00,1.5", "m2,2023-12-31 23:00,9")
+    land("readings/2024-01/b.csv", head, "m1,2024-01-20 08:00,250")
+    land("readings/2024-02/a.csv", head, "m1,2024-02-01 08:00,4")
+    for period in ("2024-01", "2024-02"):
+        sluice("run", "readings.yaml", "--period", period)
+    land("readings/2024-01/b.csv", head, "m1,2024-01-21 08:00,2.5")
+    sluice("run", "readings.yaml", "--period", "2024-01")
+
+
+if __name__ == "__main__":
+    write(sys.argv[1], Path(sys.argv[2]))
+    with tarfile.open(sys.argv[3], "w:gz") as archive:
+        archive.add(sys.argv[2], ".")
