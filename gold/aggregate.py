@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from deltalake import Schema
 
 from gold.definition import Definition
+from lakehouse import user_code
 from lakehouse.engines.queries import planning
+from lakehouse.engines.user_sql import Tables, query
 from lakehouse.errors import SluiceError, did_you_mean
 from lakehouse.expressions import mentioned, quoted
 from lakehouse.run import Run
+from lakehouse.sql.amendments import Meaning
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -23,15 +26,14 @@ _TIMES = ("timestamp", "timestamp_ntz")
 _WIDEST = {"tinyint": "bigint", "smallint": "bigint", "int": "bigint", "float": "double"}
 
 
-def aggregate(run: Run, gold: Definition, silver: DataFrame, lookups: Mapping[str, DataFrame]) -> DataFrame:
+def aggregate(run: Run, gold: Definition, inputs: Tables) -> DataFrame:
+    """`inputs` are silver and the lookups."""
     place = run.contract.place("gold", gold.name)
     with planning(place):
         if gold.function:
-            with run.engine.for_user_code():
-                rows: DataFrame = gold.function(silver, lookups)
+            rows = run.engine.call(functools.partial(_called, run, gold), inputs)
         else:
-            silver.createOrReplaceTempView("silver")
-            rows = run.engine.session.sql(run.contract.for_engines((gold.spec.sql or "").strip().rstrip(";")))
+            rows = query(run.engine.session, (gold.spec.sql or "").strip().rstrip(";"), inputs, Meaning.GOLD)
         types = {field.name: field.dataType.simpleString() for field in rows.schema}
     _check_names(place, gold, rows.columns)
     settled = {
@@ -46,6 +48,16 @@ def aggregate(run: Run, gold: Definition, silver: DataFrame, lookups: Mapping[st
     )
 
 
+def _called(run: Run, gold: Definition, inputs: Tables) -> DataFrame:
+    assert gold.function
+    lookups = {name: rows for name, rows in inputs.items() if name != "silver"}
+    with user_code.importing_from(run.contract.folder), user_code.noting_files(gold.files_read):
+        rows: DataFrame = gold.function(inputs["silver"], lookups)
+    if not hasattr(rows, "sparkSession"):
+        raise SluiceError(f"{run.contract.place('gold', gold.name)}: The function must return a Spark DataFrame.")
+    return rows
+
+
 def _check_names(place: str, gold: Definition, names: list[str]) -> None:
     for name in names:
         if not re.fullmatch(r"\w+", name) or [other.casefold() for other in names].count(name.casefold()) > 1:
@@ -57,14 +69,14 @@ def _check_names(place: str, gold: Definition, names: list[str]) -> None:
 
 
 def _widened(run: Run, name: str, kind: str) -> str:
-    """The engines disagree on how wide a computed number is, so it gets the widest type of its kind."""
+    """A computed number gets the widest type of its kind, so that an edit to the SQL seldom changes the table's."""
     if (name.casefold(), kind) in ((other.casefold(), declared) for other, declared in run.contract.declared_types):
         return kind
     return _WIDEST.get(kind) or re.sub(r"^decimal\(\d+", "decimal(38", kind)
 
 
 def _time_type(run: Run, gold: Definition, name: str) -> str:
-    """The engines disagree on what `date_trunc` returns, so the contract decides, and never the engine."""
+    """`date_trunc` makes an instant of a wall-clock time, so the contract decides. In UTC no value changes."""
     declared = {column.casefold(): spec.type for column, spec in run.contract.columns.items() if spec.type in _TIMES}
     used = {declared[column] for column in (mentioned(gold.spec.sql, declared) if gold.spec.sql else declared)}
     return (
@@ -75,7 +87,7 @@ def _time_type(run: Run, gold: Definition, name: str) -> str:
 
 
 def arrow_schema(rows: DataFrame) -> pa.Schema:
-    """Everything may be null, because the engines also disagree on what cannot."""
+    """Everything may be null, because the engines disagree on what cannot."""
 
     def nullable(node: dict[str, Any]) -> dict[str, Any]:
         loosened = dict.fromkeys(node.keys() & {"nullable", "containsNull", "valueContainsNull"}, True)

@@ -1,20 +1,21 @@
 """A gold table as the contract defines it, and what its last version was built from."""
 
-import importlib
-import inspect
-import itertools
+import json
 import os
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
+from deltalake.exceptions import DeltaError
+
+from lakehouse import user_code
 from lakehouse.contract.model import Gold, digest_of
+from lakehouse.data_files import file_digest
 from lakehouse.errors import SluiceError
-from lakehouse.run import Run
+from lakehouse.run import SQL_EDITION, Run
 from lakehouse.table import Commit, Table
 
-SILVER_VERSION, DEFINITION = "silver_version", "definition"
+SILVER_VERSION, DEFINITION, EDITION, FILES = "silver_version", "definition", "sql_edition", "files_read"
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,44 @@ class Definition:
     name: str
     spec: Gold
     table: Table
-    function: Callable[..., Any] | None
+    function: user_code.Function | None
     digest: str  # changes when the same silver rows could give other gold rows
+    files_read: set[str] = field(default_factory=set)  # by the function, once it has been called
 
-    def is_behind(self, silver: Table) -> bool:
-        version = self.built_from
-        newer = itertools.takewhile(lambda commit: version is None or commit.version > version, silver.history())
-        return version is None or any(not commit.is_upkeep for commit in newer)
-
-    @property
+    @cached_property
     def built_from(self) -> int | None:
         """The silver version that the table agrees with under this definition, if there is one."""
         last = last_build(self.table)
-        return int(last.facts[SILVER_VERSION]) if last and last.facts.get(DEFINITION) == self.digest else None
+        is_current = last and self.made(last.facts) and last.facts.get(EDITION) == SQL_EDITION
+        return int(last.facts[SILVER_VERSION]) if last and is_current else None
+
+    def made(self, facts: Mapping[str, str]) -> bool:
+        """Whether a version with these facts was built under this definition."""
+        files = json.loads(facts.get(FILES, "{}"))
+        return facts.get(DEFINITION) == self.digest and files == _digests(files)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        files = {FILES: json.dumps(_digests(self.files_read))} if self.files_read else {}
+        return {DEFINITION: self.digest, EDITION: SQL_EDITION, **files}
+
+
+def _digests(paths: Iterable[str]) -> dict[str, str | None]:
+    return {path: file_digest(path)[:16] if os.path.isfile(path) else None for path in sorted(paths)}
 
 
 def last_build(table: Table) -> Commit | None:
     return next((commit for commit in table.history() if not commit.is_upkeep), None)
+
+
+def has_moved_on(silver: Table, version: int | None) -> bool:
+    """Rows that came and were taken back leave silver as it was."""
+    if version is None or all(commit.is_upkeep for commit in silver.commits_since(version)):
+        return version is None
+    try:
+        return silver.files(version) != silver.files()
+    except DeltaError:
+        return True
 
 
 def define(run: Run, name: str, silver_version: int | None = None) -> Definition:
@@ -48,28 +70,14 @@ def define(run: Run, name: str, silver_version: int | None = None) -> Definition
     silver = run.lake.silver.layout(silver_version)
     stated = spec.model_dump_json(exclude={"gates"}, exclude_defaults=True)
     columns = [f"{field.name} {field.type}" for field in silver.schema] if silver else []
-    digest = digest_of(stated, function and _source(function), lookups, columns)
+    digest = digest_of(stated, function and user_code.digest(function, run.contract.folder), lookups, columns)
     return Definition(name, spec, run.lake.gold[name], function, digest)
 
 
-def _imported(run: Run, name: str, address: str) -> Callable[..., Any]:
-    module, _, attribute = address.partition(":")
-    folder = os.path.dirname(os.path.abspath(run.contract.path))
-    sys.path.insert(0, folder)
+def _imported(run: Run, name: str, address: str) -> user_code.Function:
     try:
-        function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
+        return user_code.load(address, run.contract.folder)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise SluiceError(
             f"{run.contract.place('gold', name, 'function')}: {error}. Put it beside the contract."
         ) from None
-    finally:
-        sys.path.remove(folder)
-    return function
-
-
-def _source(function: Callable[..., Any]) -> str:
-    """Its whole module, since what it calls there is part of it. With no source, it never counts as the same."""
-    try:
-        return function.__qualname__ + inspect.getsource(inspect.getmodule(function) or function)
-    except (OSError, TypeError, AttributeError):
-        return os.urandom(8).hex()

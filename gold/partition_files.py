@@ -10,7 +10,6 @@ import pyarrow as pa
 from lakehouse.arrays import flat
 from lakehouse.data_files import DataFile, Layout, batches, gathered, open_parquet, write_files
 from lakehouse.engines.base import in_threads
-from lakehouse.errors import SluiceError
 from lakehouse.table import partition_text
 
 MAX_PARTITIONS = 50_000
@@ -44,10 +43,6 @@ def _partitions(rows: pa.Table, layout: Layout) -> Iterator[tuple[str | None, pa
         return
     encoded = flat(rows[layout.partition_column]).dictionary_encode(null_encoding="encode")
     values = [partition_text(value) for value in encoded.dictionary.to_pylist()]
-    if len(values) > MAX_PARTITIONS:
-        raise SluiceError(f"{layout.uri} would have over {MAX_PARTITIONS:,} partitions. Partition by a coarser value.")
-    if "" in values:
-        raise SluiceError(f"Delta reads an empty {layout.partition_column} as null. Use nullif or another word for it.")
     codes = encoded.indices.to_numpy()
     rows, start = rows.take(np.argsort(codes, kind="stable")), 0
     for value, count in zip(values, np.bincount(codes).tolist(), strict=True):

@@ -1,40 +1,29 @@
-"""What more silver rows would do to gold, with nothing published."""
+"""What a change of silver would do to gold, with nothing published."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-
-from gold.aggregate import aggregate, arrow_schema
-from gold.build import side_totals
-from gold.definition import define
-from gold.scope import Partitioning
-from lakehouse.lookup_tables import lookup_frames
+from gold.gates import Trial, side_totals
 from lakehouse.run import Run
-from lakehouse.table import partition_text
 
 
 @dataclass(frozen=True)
 class Effect:
     table: str
-    measure: str  # over the partitions that the rows touch
+    measure: str  # over the partitions that are rebuilt
     before: Any
     after: Any
 
 
-def effects(run: Run, added: pa.Table) -> list[Effect]:
-    lookups, new, found = lookup_frames(run), run.engine.frame(added), []
-    for name, spec in run.contract.gold.items():
-        gold, silver = define(run, name), run.engine.read_table(run.lake.silver.uri, run.lake.silver.version)
-        if spec.partition:
-            kind = arrow_schema(aggregate(run, gold, silver, lookups)).field(spec.partition.column).type
-            partitioning = Partitioning(run, gold, kind)
-            touched = frozenset(partition_text(value) for (value,) in partitioning.distinct(new))
-            silver = partitioning.silver_rows(silver, touched)
-        before, after = (
-            side_totals(run, gold, aggregate(run, gold, rows, lookups), "gold")
-            for rows in (silver, silver.unionByName(new))
-        )
-        texts = {label: each.gold for label, each in spec.reconcile.items()}
-        found += [Effect(gold.table.name, texts.get(label, label), before[label], after[label]) for label in before]
+def effects(run: Run, trials: Sequence[Trial]) -> list[Effect]:
+    found = []
+    for gold, built, after in ((trial.gold, trial.built, trial.totals) for trial in trials):
+        if not (built and after):
+            continue
+        has_rows = gold.table.has_shape(built.layout)
+        published = run.engine.read_table(gold.table.uri, gold.table.version) if has_rows else built.rows.limit(0)
+        before = side_totals(run, gold, built.within(published, built.scope.touched), "gold", built.inputs)
+        texts = {label: each.gold for label, each in gold.spec.reconcile.items()}
+        found += [Effect(gold.table.name, texts.get(label, label), before[label], after[label]) for label in after]
     return found

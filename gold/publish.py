@@ -1,57 +1,64 @@
-"""The gold layer: aggregate, reconcile, gate, publish, read back."""
+"""Publishing tables that passed their gates: all are written and counted, then committed, then read back."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from gold.build import ROWS, Build, build, judge_build, side_totals
-from gold.definition import DEFINITION, SILVER_VERSION, Definition
+from gold.build import Build
+from gold.definition import SILVER_VERSION
+from gold.gates import ROWS, Trial, side_totals
 from gold.partition_files import Shelving, shelve
-from gold.scope import Backfill
+from lakehouse.data_files import DataFile
 from lakehouse.errors import SluiceError
 from lakehouse.gates import agree, json_value, reconcile
-from lakehouse.lookup_tables import keep_lookups, lookup_frames
+from lakehouse.lookup_tables import keep_lookups
 from lakehouse.run import Run
 from lakehouse.stops import stop
 
-_UNTOUCHED = "Gold is untouched. Silver holds the new rows, and the next run tries them again."
 
-
-def publish(run: Run, tables: list[Definition], backfill: Backfill | None = None) -> None:
-    """No table is published until all have passed."""
+def publish(run: Run, trials: Sequence[Trial]) -> None:
+    passed = [(trial.built, trial.totals) for trial in trials if trial.built and trial.totals]
+    written = run.engine.each(shelve, [Shelving(built.staged, built.layout) for built, _ in passed])
+    for (built, gated), files in zip(passed, written, strict=True):
+        counted = reconcile("recon.rows_written", sum(file.rows for file in files), gated[ROWS], built.gold.table.name)
+        if counted.stops:
+            run.findings.gates.append(counted)
+            raise stop(run, [counted], "Gold is untouched.")
     keep_lookups(run)
-    lookups = lookup_frames(run)
-    builds = [build(run, gold, lookups, backfill) for gold in tables]
-    observed = [side_totals(run, built.gold, built.rows, "gold") for built in builds]
-    results = [result for pair in zip(builds, observed, strict=True) for result in judge_build(run, *pair)]
-    run.findings.gates += results
-    if failed := [result for result in results if result.stops]:
-        raise stop(run, failed, _UNTOUCHED)
-    for built, totals in zip(builds, observed, strict=True):
-        _commit(run, built, totals)
+    before = {built.gold.table: built.gold.table.version for built, _ in passed}
+    try:
+        for (built, _), files in zip(passed, written, strict=True):
+            _commit(run, built, files)
+        for built, gated in passed:
+            _read_back(run, built, gated)
+    except _ReadOtherwise:
+        for table, version in before.items():
+            table.restore(run.author, version, {"takes_back_to": str(version)})
+        raise
 
 
-def _commit(run: Run, built: Build, gated: dict[str, Any]) -> None:
+class _ReadOtherwise(SluiceError):
+    pass
+
+
+def _commit(run: Run, built: Build, files: list[DataFile]) -> None:
     table, touched = built.gold.table, built.scope.touched
-    [files] = run.engine.each(shelve, [Shelving(built.staged, built.layout)])
-    written = reconcile("recon.rows_written", sum(file.rows for file in files), gated[ROWS], table.name)
-    if written.stops:
-        run.findings.gates.append(written)
-        raise stop(run, [written], f"{table.name} is untouched.")
-    before = table.version
+    if built.gold.built_from is None and built.partitioning and built.partitioning.notice:
+        run.tell(built.partitioning.notice)
     replaced = [file for file in table.files() if touched is None or file.partition in touched]
-    facts = {SILVER_VERSION: str(run.lake.silver.version), DEFINITION: built.gold.digest}
+    facts = {SILVER_VERSION: str(run.lake.silver.version), **built.gold.facts}
     facts |= {f"{lookup.name}_version": str(lookup.version) for lookup in run.lake.lookups.values()}
     table.commit(run.author, built.layout, files, replaced, facts)
-    _read_back(run, built, gated, before)
 
 
-def _read_back(run: Run, built: Build, gated: dict[str, Any], before: int) -> None:
+def _read_back(run: Run, built: Build, gated: dict[str, Any]) -> None:
     """Through the engine's own Delta reader, which shares no code with what wrote the commit."""
     table = built.gold.table
     published = run.engine.read_table(table.uri, table.version)
-    found = side_totals(run, built.gold, built.within(published, built.scope.touched), "gold")
+    found = side_totals(run, built.gold, built.within(published, built.scope.touched), "gold", built.inputs)
     if differing := [name for name in gated if not agree(found[name], gated[name])]:
-        table.restore(run.author, before, {"takes_back_to": str(before)})
-        raise SluiceError(f"{table.name} read back otherwise than it was written ({differing[0]}), and was taken back.")
+        raise _ReadOtherwise(
+            f"{table.name} read back otherwise than it was written ({differing[0]}), and gold was taken back."
+        )
     run.findings.buckets += found[ROWS]
     run.findings.read_back[built.gold.name] = {
         "version": table.version,

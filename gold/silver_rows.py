@@ -1,19 +1,60 @@
-"""Silver's rows at any of its versions."""
+"""The rows that gold is built from: silver at any of its versions, or as it would be after a change."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from lakehouse.bronze_rows import pieces_of
+from lakehouse.data_files import DataFile
 from lakehouse.expressions import is_in, literal
 from lakehouse.lake import DELIVERY
+from lakehouse.ledger.deliveries import Delivery, State
 from lakehouse.run import Run
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+
+@dataclass(frozen=True)
+class Silver:
+    """The table as it is, `without` some deliveries and with those `beside` it, whose files lie under `uri`."""
+
+    run: Run
+    without: Collection[str] = ()
+    beside: Sequence[Delivery] = ()
+    files_beside: Sequence[DataFile] = ()
+    uri: str | None = None
+
+    @cached_property
+    def deliveries(self) -> Mapping[str, Delivery]:
+        accepted = [each for each in self.run.ledger.in_state(State.ACCEPTED) if each.delivery not in self.without]
+        return {each.delivery: each for each in (*accepted, *self.beside)}
+
+    @property
+    def files(self) -> set[DataFile]:
+        return {file for file in self.run.lake.silver.files() if file.partition not in self.without} | {
+            *self.files_beside
+        }
+
+    @cached_property
+    def rows(self) -> DataFrame:
+        table = self.run.lake.silver
+        rows = self.run.engine.read_table(table.uri, table.version)
+        if self.without:
+            rows = rows.where(f"not ({of_deliveries(self.without)})")
+        if not self.files_beside:
+            return rows
+        pieces = [piece for file in self.files_beside for piece in pieces_of(self.uri or table.uri, file)]
+        return rows.unionByName(self.run.engine.read_pieces(pieces, self.run.lake.silver_layout.schema))
+
+
+def of_deliveries(names: Collection[str]) -> str:
+    return is_in(DELIVERY, map(literal, sorted(names)))
 
 
 def silver_at(
@@ -23,7 +64,7 @@ def silver_at(
     silver = run.lake.silver
     if version == silver.version:
         rows = run.engine.read_table(silver.uri, version)
-        return rows if deliveries is None else rows.where(is_in(DELIVERY, map(literal, sorted(deliveries))))
+        return rows if deliveries is None else rows.where(of_deliveries(deliveries))
     # Sail cannot travel back past a table's last checkpoint, so delta-rs says which files to read.
     layout = silver.layout(version)
     assert layout

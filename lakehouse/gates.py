@@ -10,6 +10,7 @@ from typing import Any
 from lakehouse.contract.model import Gate, Level
 
 MASK = "***"
+COMPUTABLE = "output.computable"
 # Sums of doubles depend on the order of the rows. Decimals and counts must agree exactly.
 _DOUBLE_TOLERANCE = 1e-11
 
@@ -42,7 +43,7 @@ class GateResult:
 
     def __str__(self) -> str:
         where = f" on {self.scope}" if self.scope else ""
-        if self.rule in ("input.readable", "input.schema"):
+        if self.rule in ("input.readable", "input.schema", COMPUTABLE):
             return f"{self.rule}{where}: {self.observed}"
         return f"{self.rule}{where}: observed {shown(self.observed)}, expected {self.expected}"
 

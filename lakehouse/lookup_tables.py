@@ -22,8 +22,4 @@ def keep_lookups(run: Run) -> None:
 
 
 def lookup_frames(run: Run) -> dict[str, DataFrame]:
-    """Each is also a view, for the contract's SQL."""
-    frames = {name: run.engine.frame(lookup.rows()) for name, lookup in run.lookups.items()}
-    for name, frame in frames.items():
-        frame.createOrReplaceTempView(name)
-    return frames
+    return {name: run.engine.frame(lookup.rows()) for name, lookup in run.lookups.items()}

@@ -24,6 +24,9 @@ from lakehouse.ledger.runs import RunLog, Status
 from lakehouse.period import Period
 from lakehouse.table import Author
 
+# Goes up when a release gives other results for the same SQL. Rows are then tagged again, and gold is rebuilt.
+SQL_EDITION = "2"
+
 
 @dataclass(frozen=True)
 class LookupFile:
@@ -100,7 +103,9 @@ class Run:
         rules = self.contract.rules
         used = " ".join(f"{rule.text}\n{rule.lookup or ''}" for rule in rules.values())
         stated = [(name, settings_of(rule)) for name, rule in rules.items()]
-        return digest_of(self.contract.reading_digest, self.contract.key, stated, self.lookup_digests(used))
+        return digest_of(
+            SQL_EDITION, self.contract.reading_digest, self.contract.key, stated, self.lookup_digests(used)
+        )
 
     @cached_property
     def gates_digest(self) -> str:

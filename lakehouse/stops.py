@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lakehouse.contract.model import Level
 from lakehouse.errors import GateStop
-from lakehouse.gates import GateResult
+from lakehouse.gates import COMPUTABLE, GateResult
 from lakehouse.ledger.deliveries import Delivery
 from lakehouse.run import Run
 
@@ -13,7 +13,7 @@ _MAX_LISTED = 10
 
 
 def can_be_waived(gate: str) -> bool:
-    return not gate.startswith("recon.") and gate != "input.readable"
+    return not gate.startswith("recon.") and gate not in ("input.readable", COMPUTABLE)
 
 
 def refusal(delivery: Delivery) -> GateResult:

@@ -136,6 +136,4 @@ def _lookup_frames(
         else:
             # A repeated code would double the rows that hold it.
             frames[name] = source.dropDuplicates([lookup.key])
-        if name in in_sql:
-            frames[name].createOrReplaceTempView(name)
     return frames

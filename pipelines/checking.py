@@ -10,14 +10,15 @@ import pyarrow as pa
 
 from bronze.finding import find_files
 from bronze.lookups import open_lookups
-from gold.aggregate import aggregate
-from gold.build import side_totals
+from gold.aggregate import aggregate, arrow_schema
 from gold.definition import define
+from gold.gates import side_totals
+from gold.partitioning import Partitioning
 from lakehouse.contract.loading import beside
 from lakehouse.contract.model import Contract, Gate, Level, Restriction, schema_of
-from lakehouse.engines.queries import collect, planning, totals
+from lakehouse.engines.queries import RowsFailed, collect, planning, totals
 from lakehouse.errors import SluiceError
-from lakehouse.expressions import bind_period, enclosed
+from lakehouse.expressions import bind_period
 from lakehouse.gates import GateResult
 from lakehouse.lake import DELIVERY, RESCUED, Lake
 from lakehouse.ledger.deliveries import State
@@ -25,6 +26,7 @@ from lakehouse.ledger.runs import RunLog, RunRecord, Status
 from lakehouse.period import Period
 from lakehouse.reveals import record_reveal
 from lakehouse.run import Run
+from lakehouse.sql.amendments import Meaning
 from pipelines import layers, lineage
 from pipelines.options import Options, period_of
 from pipelines.runner import Work, execute
@@ -77,7 +79,7 @@ def check_files(
 
     def work(run: Run) -> None:
         run.log.runs = history
-        layers.run_layers(run, layers.files_for(run, places))
+        layers.run_layers(run, layers.files_for(run, places), holds=False)
 
     # Waived gates are still measured, and the rows behind them still get their reasons.
     gates = ["input.overlap", *contract.gates, *(name for gold in contract.gold.values() for name in gold.gates)]
@@ -156,28 +158,29 @@ def _try_the_sql(run: Run) -> None:
     contract, engine = run.contract, run.engine
     period = Period.parse(_ANY_PERIOD[contract.period.every], contract.period.every) if contract.period else None
     lookups = {name: engine.frame(_nulls(schema_of(lookup.columns))) for name, lookup in contract.lookups.items()}
-    for name, frame in lookups.items():
-        frame.createOrReplaceTempView(name)
     rows = engine.frame(_nulls(pa.schema([*contract.arrow_schema, (RESCUED, pa.string()), (DELIVERY, pa.string())])))
 
     def measures(gates: dict[str, Gate], *keys: str) -> dict[str, str]:
         return {contract.place(*keys, name): bind_period(g.measure, period) for name, g in gates.items() if g.measure}
 
-    with engine.forgiving():
-        for name, rule in contract.rules.items():
-            with planning(contract.place("rules", name)):
-                collect(with_known_codes(rows, [rule], contract, lookups).selectExpr(fails(rule, contract, period)))
-        totals(tag(rows, contract, lookups, period), measures(contract.gates, "gates"))
-        silver = rows.drop(RESCUED)
-        for name, spec in contract.gold.items():
-            gold = define(run, name)
-            built = aggregate(run, gold, silver, lookups)
-            side_totals(run, gold, built, "gold")
-            side_totals(run, gold, silver, "silver")
-            totals(built, measures(spec.gates, "gold", name, "gates"))
-            if spec.partition:
-                with planning(contract.place("gold", name, "partition", "from")):
-                    collect(silver.selectExpr(enclosed(spec.partition.source)))
+    for name, rule in contract.rules.items():
+        failed = fails(name, rows, contract, lookups, period)
+        with planning(contract.place("rules", name)):
+            collect(with_known_codes(rows, [rule], contract, lookups).selectExpr(failed))
+    totals(tag(rows, contract, lookups, period), measures(contract.gates, "gates"), Meaning.CHECK, lookups)
+    inputs = {**lookups, "silver": rows.drop(RESCUED)}
+    for name, spec in contract.gold.items():
+        gold = define(run, name)
+        built = aggregate(run, gold, inputs)
+        side_totals(run, gold, inputs["silver"], "silver", inputs)
+        with contextlib.suppress(RowsFailed):  # Real rows need not raise what a row of nulls does.
+            side_totals(run, gold, built, "gold", inputs)
+            totals(built, measures(spec.gates, "gold", name, "gates"), Meaning.CHECK, inputs)
+        partitioning = Partitioning.of(run, gold, arrow_schema(built), inputs)
+        if partitioning and partitioning.source:
+            partitioning.values_by_delivery(inputs["silver"])
+        if partitioning and partitioning.notice:
+            run.tell(partitioning.notice)
 
 
 def _nulls(schema: pa.Schema) -> pa.Table:

@@ -96,8 +96,8 @@ def _stopped(lake: Lake, summary: Summary, has_a_ledger: bool = True) -> Iterato
     if not (spec and spec.stopped_run and summary.exit_code):
         return
     by_files = [each for each in summary.deliveries if each.state in (State.HELD, State.REJECTED) and not each.period]
-    in_gold = any(gate.stops and (gate.scope or "").startswith("gold/") for gate in summary.gates)
-    if spec.set_aside and by_files and summary.status is Status.ABORTED and not in_gold:
+    explained = {gate for each in by_files for gate in each.stopped_by}
+    if spec.set_aside and by_files and summary.status is Status.ABORTED and explained >= set(summary.failed_critical):
         return  # The files' own alert says it.
     # It is the same incident until a run ends well.
     runs = RunLog(lake).runs if has_a_ledger else []

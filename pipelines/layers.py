@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from bronze.finding import Found, find_files
 from bronze.ingest import ingest
-from gold.definition import define
+from gold.definition import define, has_moved_on
 from lakehouse.contract.loading import beside
-from lakehouse.errors import GateStop, SluiceError
+from lakehouse.errors import SluiceError
 from lakehouse.ledger.deliveries import State
 from lakehouse.run import Run
 from lakehouse.stops import UNTOUCHED, stop
 from lakehouse.storage import locate
 from lakehouse.table import ABSENT
-from pipelines.unblocking import taking_back_stopped_deliveries
+from pipelines.gold_stops import hold_those_at_fault, release
 from silver.plan import Request
 from silver.settle import settle
 
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from gold.scope import Backfill
 
 
-def run_layers(run: Run, files: Sequence[Found]) -> None:
+def run_layers(run: Run, files: Sequence[Found], holds: bool = True) -> None:
     bronze_layer(run, files)
     silver_layer(run)
     stop_if_all_were_refused(run)
-    gold_layer(run)
+    gold_layer(run, holds=holds)
 
 
 def files_for(run: Run, places: Sequence[str]) -> list[Found]:
@@ -57,17 +57,28 @@ def silver_layer(run: Run, request: Request | None = None) -> None:
         settle(run, request)
 
 
-def gold_layer(run: Run, backfill: Backfill | None = None) -> None:
+def gold_layer(run: Run, backfill: Backfill | None = None, holds: bool = True) -> None:
+    """Unless it `holds` the deliveries at fault, a failed gate stops them all."""
     with run.stage("gold"):
-        try:
-            _publish(run, backfill)
-        except GateStop:
-            if not (request := taking_back_stopped_deliveries(run)):
-                raise
-            run.findings.gates = [gate for gate in run.findings.gates if not (gate.scope or "").startswith("gold/")]
-            settle(run, request)
-            run.findings.set_aside += request.leaving
-            _publish(run, backfill)
+        if run.lake.silver.version == ABSENT:
+            return
+        tables = [define(run, name) for name in run.contract.gold]
+        release(run, tables)
+        while behind := [gold for gold in tables if backfill or has_moved_on(run.lake.silver, gold.built_from)]:
+            run.engine.warm()
+            from gold.gates import stops_among, try_tables
+            from gold.publish import publish
+            from gold.silver_rows import Silver
+
+            trials = try_tables(run, behind, Silver(run), backfill)
+            if stops_among(trials) and holds:
+                hold_those_at_fault(run, tables, trials)
+                continue
+            run.findings.gates += (result for trial in trials for result in trial.results)
+            if stops := stops_among(trials):
+                raise stop(run, stops, "Gold is untouched.")
+            publish(run, trials)
+            return
 
 
 def follow_the_columns(run: Run) -> None:
@@ -83,14 +94,3 @@ def stop_if_all_were_refused(run: Run) -> None:
     is_waiting = any(delivery.state is State.PENDING for delivery in found.deliveries.values())
     if found.set_aside and not found.accepted and not is_waiting:
         raise stop(run, [gate for gate in found.gates if gate.stops], UNTOUCHED)
-
-
-def _publish(run: Run, backfill: Backfill | None) -> None:
-    if run.lake.silver.version == ABSENT:
-        return
-    tables = [define(run, name) for name in run.contract.gold]
-    if behind := [gold for gold in tables if backfill or gold.is_behind(run.lake.silver)]:
-        run.engine.warm()
-        from gold.publish import publish
-
-        publish(run, behind, backfill)

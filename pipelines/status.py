@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from gold.definition import SILVER_VERSION, last_build
+from gold.definition import SILVER_VERSION, has_moved_on, last_build
 from lakehouse.lake import Lake
 from lakehouse.ledger.deliveries import Delivery, Ledger, State
 from lakehouse.ledger.runs import RunLog, RunRecord
+from lakehouse.table import ABSENT
 from pipelines.freshness import Freshness, freshness
 
 
@@ -43,7 +44,7 @@ def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
     for table in lake.gold.values():
         build = last_build(table)
         silver = int(build.facts[SILVER_VERSION]) if build and SILVER_VERSION in build.facts else None
-        is_behind = any(not commit.is_upkeep for commit in lake.silver.commits_since(-1 if silver is None else silver))
+        is_behind = lake.silver.version != ABSENT and has_moved_on(lake.silver, silver)
         rows = sum(file.rows or 0 for file in table.files())
         gold.append(
             GoldStatus(

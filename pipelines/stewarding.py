@@ -8,14 +8,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gold.definition import define, has_moved_on
+from gold.gates import Trial, stops_among, try_tables
 from gold.preview import Effect, effects
+from gold.silver_rows import Silver
 from lakehouse.bronze_rows import Piece
 from lakehouse.data_files import read_parquet, write_files
 from lakehouse.errors import SluiceError
-from lakehouse.gates import MASK, GateResult
+from lakehouse.gates import COMPUTABLE, MASK, GateResult
 from lakehouse.lake import CORRECTS, DELIVERY, LINE
 from lakehouse.ledger.deliveries import State
 from lakehouse.run import Run
+from lakehouse.stops import stop
 from pipelines.layers import follow_the_columns, gold_layer, silver_layer
 from pipelines.options import require_a_note
 from quarantine.closed import CLOSED
@@ -26,6 +30,7 @@ from quarantine.reader import Reader
 from quarantine.table import STATUS, RowStatus, layout_of, parse_id
 from silver.judging import judge_plan
 from silver.plan import Request, make_plan
+from silver.settle import reinstatement, withdrawal
 from silver.tagged_rows import TaggedRows
 
 # Edits are made under the lock, from quarantine as it is then.
@@ -50,10 +55,37 @@ def redrive(run: Run, edits_of: EditsOf) -> None:
         run.engine.warm()
         corrections = make_corrections(run, edits_of(run))
         tell_what_was_left(run, corrections)
+        if corrections.each and run.contract.gold:
+            _stop_if_gold_would(run, _rehearsed(run, corrections).trials, "Nothing was changed: the rows stay open.")
         if corrections.each:
             enter(run, corrections)
     silver_layer(run, _pending_corrections(run))
     gold_layer(run)
+
+
+def withdraw(run: Run, name: str) -> None:
+    follow_the_columns(run)
+    request = withdrawal(run, name)
+    leaving = {each.delivery for each in make_plan(run, request).leaving}
+    tables = [define(run, table) for table in run.contract.gold]
+    # While gold is behind, a withdrawal may be one step of several towards mending it.
+    if leaving and tables and not any(has_moved_on(run.lake.silver, gold.built_from) for gold in tables):
+        _stop_if_gold_would(run, try_tables(run, tables, Silver(run, leaving)), "Nothing was withdrawn.")
+    silver_layer(run, request)
+    gold_layer(run)
+
+
+def reinstate(run: Run, name: str) -> None:
+    silver_layer(run, reinstatement(run, name))
+    gold_layer(run)
+
+
+def _stop_if_gold_would(run: Run, trials: Sequence[Trial], untouched: str) -> None:
+    if stops := stops_among(trials):
+        # Their advice is a query of silver, which lacks the change.
+        stops = [result if result.rule == COMPUTABLE else replace(result, advice=None) for result in stops]
+        run.findings.gates += stops
+        raise stop(run, stops, untouched)
 
 
 def _pending_corrections(run: Run) -> Request:
@@ -94,21 +126,35 @@ def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int
     if not corrections.each:
         return Preview(0, 0, {}, 0, [], [], [])
 
+    found = _rehearsed(run, corrections)
+    gates = [*found.input_gates, *(result for trial in found.trials for result in trial.results)]
+    total, changed = sum(correction.rows.num_rows for correction in corrections.each), corrections.changes.num_rows
+    return Preview(total, found.passing, found.still_bad, changed, changes, gates, effects(run, found.trials))
+
+
+@dataclass(frozen=True)
+class _Rehearsed:
+    passing: int
+    still_bad: dict[str, int]
+    input_gates: list[GateResult]
+    trials: list[Trial]
+
+
+def _rehearsed(run: Run, corrections: Corrections) -> _Rehearsed:
+    """Corrections arrive last and take no row's key, so silver only gains those of their rows that pass."""
     judgement = judge_plan(_tagged_outside_bronze(run, corrections), verdicts_if_stopped=True)
-    still_bad: Counter[str] = Counter()
-    passing = []
+    layout, still_bad = replace(run.lake.silver_layout, uri=run.scratch()), Counter[str]()
+    files = []
     for correction in corrections.each:
         name, rows = correction.delivery.delivery, correction.rows
         for verdicts in map(read_parquet, judgement.verdicts.get(name, ())):
             still_bad.update(pc.list_flatten(verdicts["reasons"]).to_pylist())
             rows = rows.filter(pc.invert(pc.is_in(rows[LINE], verdicts[LINE].combine_chunks())))
-        passing.append(rows.select(list(run.contract.columns)).append_column(DELIVERY, pa.repeat(name, rows.num_rows)))
-    added = pa.concat_tables(passing)
+        files += write_files(layout, name, [rows])
+    silver = Silver(run, (), [correction.delivery for correction in corrections.each], files, layout.uri)
+    trials = try_tables(run, [define(run, name) for name in run.contract.gold], silver)
     gates = [result for results in judgement.gates.values() for result in results]
-    total = sum(correction.rows.num_rows for correction in corrections.each)
-    return Preview(
-        total, added.num_rows, dict(still_bad), corrections.changes.num_rows, changes, gates, effects(run, added)
-    )
+    return _Rehearsed(sum(file.rows for file in files), dict(still_bad), gates, trials)
 
 
 def _tagged_outside_bronze(run: Run, corrections: Corrections) -> TaggedRows:

@@ -26,7 +26,9 @@ def admit(run: Run, request: Request) -> None:
     commit_routed(run, routed)
     left = [replace(delivery, leaving=False) for delivery in tagged.plan.leaving]
     run.record([*left, *_accepted(run, tagged.plan, judgement, routed)])
-    run.findings.accepted += (run.ledger.deliveries[delivery.delivery] for delivery in tagged.plan.arriving)
+    run.findings.accepted += (
+        run.ledger.deliveries[delivery.delivery] for delivery in tagged.plan.arriving if not request.returning
+    )
 
 
 def _past_the_gates(run: Run, request: Request) -> tuple[TaggedRows, Judgement]:

@@ -1,17 +1,18 @@
 """Input gates: totals of a period, or of one delivery, measured before anything reaches silver."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from lakehouse.contract.model import Gate
 from lakehouse.dialect import as_duckdb
-from lakehouse.engines.queries import measure, totals
+from lakehouse.engines.queries import RowsFailed, measure, totals
 from lakehouse.expressions import bind_period, is_in, literal, mentioned, quoted
 from lakehouse.gates import GateResult
 from lakehouse.lake import DELIVERY
 from lakehouse.run import Run
+from lakehouse.sql.amendments import Meaning
 from quarantine.table import RowStatus
 from silver.coverage import check_coverage
 from silver.plan import Group
@@ -19,14 +20,15 @@ from silver.tagged_rows import CLOSED_AS, TaggedRows
 from silver.tagging import known_flag, with_known_codes
 
 _GROUP = "_group"
+Observed = dict[str, dict[str, Any]]  # by group and gate
 
 
 def judge_input(tagged: TaggedRows) -> dict[str, list[GateResult]]:
     run, groups = tagged.run, tagged.plan.to_judge
-    observed: dict[str, dict[str, Any]] = {}
+    observed: Observed = {}
     # Periods differ in their bounds. Without them, one pass serves every delivery.
     for together in ([group] for group in groups) if run.contract.period else [groups] if groups else []:
-        observed |= _observe(tagged, together)
+        observed |= _observe_or_fail(tagged, together, run.contract.gates)
     results = {}
     for group in groups:
         waived = {name for member in group.members for name in member.waived} if not group.is_new else set()
@@ -46,26 +48,44 @@ def _applies(run: Run, gate: Gate, group: Group) -> bool:
     return bool(group.is_new or group.is_corrected or run.contract.period or gate.reads_tags)
 
 
-def _observe(tagged: TaggedRows, groups: Sequence[Group]) -> dict[str, dict[str, Any]]:
+def _observe_or_fail(tagged: TaggedRows, groups: Sequence[Group], gates: Mapping[str, Gate]) -> Observed:
+    """A measure that raises on the rows of one group fails that gate for that group, and no other."""
+    try:
+        return _observe(tagged, groups, gates)
+    except RowsFailed as error:
+        if tagged.raising is None:
+            raise  # It may be a rule that raises.
+        condition = error.condition
+    if half := len(groups) // 2:
+        return _observe_or_fail(tagged, groups[:half], gates) | _observe_or_fail(tagged, groups[half:], gates)
+    name = groups[0].name
+    if len(gates) == 1:
+        return {name: dict.fromkeys(gates, f"an error ({condition})")}
+    return {name: {rule: _observe_or_fail(tagged, groups, {rule: gate})[name][rule] for rule, gate in gates.items()}}
+
+
+def _observe(tagged: TaggedRows, groups: Sequence[Group], gates: Mapping[str, Gate]) -> Observed:
     contract = tagged.run.contract
-    if not contract.gates:
+    if not gates:
         return {}
     members = [member for group in groups for member in group.members]
     period = tagged.run.period_named(members[0].period)
-    places = {name: contract.place("gates", name) for name in contract.gates}
-    measures = {places[name]: bind_period(_measure(gate), period) for name, gate in contract.gates.items()}
-    columns = {name for gate in contract.gates.values() for name in mentioned(gate.text, contract.columns)}
+    places = {name: contract.place("gates", name) for name in gates}
+    measures = {places[name]: bind_period(_measure(gate), period) for name, gate in gates.items()}
+    columns = {name for gate in gates.values() for name in mentioned(gate.text, contract.columns)}
     # A correction stands in for its original.
     rows = tagged.frame(members, columns).where(f"not ({CLOSED_AS} <=> '{RowStatus.REDRIVEN}')")
-    rows = with_known_codes(rows, contract.gates.values(), contract, tagged.lookups)
+    rows = with_known_codes(rows, gates.values(), contract, tagged.lookups)
     if len(groups) == 1:
-        found = {(groups[0].name,): totals(rows, measures)}
+        found = {(groups[0].name,): totals(rows, measures, Meaning.CHECK, tagged.lookups)}
     else:
         corrections = [(m.delivery, group.name) for group in groups for m in group.members if m.parent]
         cases = " ".join(f"when {literal(name)} then {literal(group)}" for name, group in corrections)
         group_name = f"case {DELIVERY} {cases} else {DELIVERY} end" if cases else DELIVERY
-        found = measure(rows.selectExpr("*", f"{group_name} as {_GROUP}"), measures, [_GROUP])
-    of_no_rows = totals(rows.limit(0), measures) if len(found) < len(groups) else {}
+        found = measure(
+            rows.selectExpr("*", f"{group_name} as {_GROUP}"), measures, Meaning.CHECK, tagged.lookups, [_GROUP]
+        )
+    of_no_rows = totals(rows.limit(0), measures, Meaning.CHECK, tagged.lookups) if len(found) < len(groups) else {}
     return {g.name: {name: found.get((g.name,), of_no_rows)[place] for name, place in places.items()} for g in groups}
 
 

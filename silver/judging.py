@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from lakehouse.engines.queries import QueryFailed, is_engine_error, running
+from lakehouse.engines.queries import QueryFailed, RowsFailed, is_engine_error, running
 from lakehouse.gates import GateResult
 from lakehouse.lake import DELIVERY, LINE
 from silver.input_gates import judge_input
@@ -24,14 +24,14 @@ class Judgement:
 
 
 def judge_plan(tagged: TaggedRows, verdicts_if_stopped: bool = False) -> Judgement:
-    with tagged.run.engine.forgiving(), running(tagged.run.contract.place("rules")):
+    with running(tagged.run.contract.place("rules")):
         try:
             return _judge(tagged, verdicts_if_stopped)
         except Exception as error:
             if not isinstance(error, QueryFailed) and not is_engine_error(error):
                 raise
             tagged.repeats, tagged.raising = None, find_raising_rows(tagged)
-            if not tagged.raising:
+            if not tagged.raising and not isinstance(error, RowsFailed):
                 raise
         return _judge(tagged, verdicts_if_stopped)
 

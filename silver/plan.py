@@ -55,7 +55,10 @@ def waiting(run: Run) -> Request:
             for delivery in ledger.in_state(State.HELD)
             if delivery.rows is not None
             and not delivery.parent
-            and (delivery.judged_with != run.gates_digest or set(delivery.stopped_by) & set(run.waivers))
+            and (
+                not (delivery.judged_with or "").startswith(run.gates_digest)
+                or set(delivery.stopped_by) & set(run.waivers)
+            )
         ]
         return Request([*held, *ledger.in_state(State.PENDING)])
     states = (State.PENDING, State.HELD) if run.waivers else (State.PENDING,)
@@ -69,12 +72,15 @@ def waiting(run: Run) -> Request:
 def make_plan(run: Run, request: Request) -> Plan:
     accepted = run.ledger.in_state(State.ACCEPTED)
     _require_same_periods(run, accepted)
-    entering = _with_their_corrections(run, [*request.returning, *request.arriving])
+    entering = _with_their_corrections(run, list(request.arriving))
     numbered = [replace(each, arrival=number) for number, each in enumerate(entering, run.ledger.next_arrival)]
-    current = {delivery.delivery: delivery for delivery in (*accepted, *numbered)}
+    # What returns takes its old place in the order, and with it its keys.
+    returning = _with_their_corrections(run, list(request.returning))
+    in_order = sorted((*accepted, *returning, *numbered), key=lambda delivery: delivery.arrival)
+    current = {delivery.delivery: delivery for delivery in in_order}
     leaving = _leaving(run, request, current)
     current = {name: delivery for name, delivery in current.items() if name not in leaving}
-    arriving = [delivery for delivery in numbered if delivery.delivery in current]
+    arriving = [delivery for delivery in (*returning, *numbered) if delivery.delivery in current]
 
     to_judge = _groups_to_judge(run, request, current, arriving)
     to_tag = _affected(run, current, arriving, list(leaving.values()))
@@ -137,6 +143,9 @@ def _affected(run: Run, current: Mapping[str, Delivery], arriving: list[Delivery
     names = {delivery.delivery for delivery in arriving}
     names |= {name for name, delivery in current.items() if delivery.tagged_with != run.rules_digest}
     names |= {each.parent for each in (*arriving, *leaving) if each.parent and each.parent in current}
+    if run.contract.key and arriving:
+        first = min(delivery.arrival for delivery in arriving)
+        names |= {name for name, delivery in current.items() if delivery.arrival > first}
     if run.contract.key and leaving:
         # A row that repeated a key may now be the first to have it.
         first = min(delivery.arrival for delivery in leaving)

@@ -1,14 +1,24 @@
-"""Rules that raise. Division and casts give null, so this is for the rest: the rows at fault are found by halving."""
+"""Rules that raise. Division and casts give null, which leaves overflow. The rows at fault are found by halving."""
 
+from __future__ import annotations
+
+import contextlib
 from collections import deque
+from typing import TYPE_CHECKING
 
 from lakehouse.contract.model import Rule
 from lakehouse.engines.queries import QueryFailed, planning, running
+from lakehouse.engines.user_sql import scalar
 from lakehouse.expressions import literal, mentioned
 from lakehouse.lake import DELIVERY, LINE
 from lakehouse.ledger.deliveries import Delivery
+from lakehouse.sql.amendments import Meaning
+from lakehouse.sql.overflow import overflow_tests
 from silver.tagged_rows import TaggedRows
 from silver.tagging import fails, with_known_codes
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 MAX_PROBES = 400
 
@@ -27,24 +37,25 @@ def find_raising_rows(tagged: TaggedRows) -> dict[str, str]:
 def _spans(tagged: TaggedRows, name: str, rule: Rule, delivery: Delivery) -> list[str]:
     run, contract = tagged.run, tagged.run.contract
     rows = tagged.untagged([delivery], mentioned(rule.text, contract.columns))
-    failed = fails(rule, contract, run.period_named(delivery.period))
+    failed = fails(name, rows, contract, tagged.lookups, run.period_named(delivery.period))
     with planning(contract.place("rules", name)):
         coded = with_known_codes(rows, [rule], contract, tagged.lookups)
         _ = coded.selectExpr(failed).schema
 
-    def raises(first: int, last: int) -> bool:
+    def raises(where: str, test: str = failed) -> bool:
         try:
             with running(name):
-                coded.selectExpr(f"count_if(case when {LINE} between {first} and {last} then {failed} end)").collect()
+                # As a number, because Sail turns a boolean CASE into AND and OR, which spare no row.
+                coded.selectExpr(f"sum(case when {where} then cast({test} as int) end)").collect()
         except QueryFailed:
             return True
         return False
 
     with running(delivery.label):
         last_line = rows.selectExpr(f"max({LINE})").collect()[0][0]
-    if not last_line or not raises(1, last_line):
+    if not last_line or not raises(_between(1, last_line)):
         return []
-    if raises(0, 0):
+    if raises(_between(0, 0)):
         raise QueryFailed(
             f"{contract.place('rules', name)}: The engine fails on this rule, whatever the row. Reword it."
         )
@@ -55,8 +66,25 @@ def _spans(tagged: TaggedRows, name: str, rule: Rule, delivery: Delivery) -> lis
             certain.append((first, last))
             continue
         middle, probes = (first + last) // 2, probes + 2
-        suspects += [half for half in ((first, middle), (middle + 1, last)) if raises(*half)]
-    near = ", with the rows near them, as there are too many to tell apart" if suspects else ""
+        suspects += [half for half in ((first, middle), (middle + 1, last)) if raises(_between(*half))]
+    lines, near = " or ".join(_between(*span) for span in (*certain, *suspects)) or "false", ""
+    if suspects:
+        overflows = " or ".join(test for test in _overflow_tests(rule, rows) if not raises("true", test)) or "false"
+        if raises(f"not ({overflows})"):
+            near = ", with the rows near them, as there are too many to tell apart"
+        else:
+            lines = f"({lines}) and ({overflows})"
     run.tell(f"warning: The rule {name} raised an error on rows of {delivery.label}. They are quarantined{near}.")
-    lines = " or ".join(f"{LINE} between {first} and {last}" for first, last in (*certain, *suspects))
-    return [f"({DELIVERY} = {literal(delivery.delivery)} and ({lines or 'false'}))"]
+    return [f"({DELIVERY} = {literal(delivery.delivery)} and ({lines}))"]
+
+
+def _between(first: int, last: int) -> str:
+    return f"{LINE} between {first} and {last}"
+
+
+def _overflow_tests(rule: Rule, rows: DataFrame) -> list[str]:
+    tests = []
+    for test in overflow_tests(rule.text):
+        with contextlib.suppress(QueryFailed), planning(""):
+            tests.append(scalar(test, rows, {}, Meaning.CHECK))
+    return tests

@@ -38,10 +38,17 @@ def withdrawal(run: Run, name: str) -> Request:
 
 
 def reinstatement(run: Run, name: str) -> Request:
-    """A withdrawn file arrives anew, and meets the gates again."""
+    """A withdrawn or held file arrives anew, and meets the gates again."""
     delivery = run.ledger.find(name)
-    if delivery.state is not State.WITHDRAWN or delivery.parent or delivery.period or delivery.rows is None:
-        raise SluiceError(f"{delivery.label} is not a withdrawn file of a feed without a period. Deliver it again.")
+    if (
+        delivery.state not in (State.WITHDRAWN, State.HELD)
+        or delivery.parent
+        or delivery.period
+        or delivery.rows is None
+    ):
+        raise SluiceError(
+            f"{delivery.label} is no withdrawn or held file of a feed without a period. Deliver it again."
+        )
     return Request([replace(delivery, state=State.PENDING, note=run.note)])
 
 

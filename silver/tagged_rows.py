@@ -37,7 +37,7 @@ class TaggedRows:
         self.pieces = {**bronze_pieces(run, involved), **(elsewhere or {})}
         self.closed = closed_rows(run.lake, run.ledger, list(involved.values()), plan.current.values())
         self.repeats: DataFrame | None = None
-        self.raising: dict[str, str] = {}
+        self.raising: dict[str, str] | None = None  # None until the rules have been searched for errors
 
     def untagged(self, deliveries: Sequence[Delivery], columns: Collection[str]) -> DataFrame:
         declared = [field for field in self.run.contract.arrow_schema if field.name in columns]

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from lakehouse.contract.model import Contract, Gate, Rule, Value
 from lakehouse.contract.types import is_number
-from lakehouse.engines.queries import expression
-from lakehouse.expressions import bind_period, enclosed, is_in, literal, mentioned, quoted
+from lakehouse.engines.queries import expression, planning
+from lakehouse.engines.user_sql import scalar
+from lakehouse.expressions import bind_period, is_in, literal, mentioned, quoted
 from lakehouse.lake import MALFORMED, RESCUED
 from lakehouse.period import Period
+from lakehouse.sql.amendments import Meaning
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -34,7 +36,7 @@ def tag(
         reasons.append((_has_key(MALFORMED), "'malformed_record'"))
         reasons += [(_has_key(name), literal(f"invalid_value:{name}")) for name in contract.columns]
     for name, rule in contract.rules.items():
-        failed = fails(rule, contract, period)
+        failed = fails(name, rows, contract, lookups, period)
         if raising and name in raising:
             # As a number, because Sail turns a boolean CASE into AND and OR, which spare no row.
             failed = f"(coalesce(case when not ({raising[name]}) then cast({failed} as int) end, 1) = 1)"
@@ -56,12 +58,17 @@ def tag(
     )
 
 
-def fails(rule: Rule, contract: Contract, period: Period | None) -> str:
+def fails(
+    name: str, rows: DataFrame, contract: Contract, lookups: Mapping[str, DataFrame], period: Period | None
+) -> str:
+    """A condition for the engine of `rows`, once they are `with_known_codes`."""
+    rule = contract.rules[name]
     has_a_blank = _any([f"{quoted(name)} is null" for name in mentioned(rule.text, contract.columns)] or ["true"])
-    if rule.expect:
-        expectation = enclosed(contract.for_engines(bind_period(rule.expect, period)))
-    else:
-        expectation = _short_form(rule, contract)
+    with planning(contract.place("rules", name)):
+        text = bind_period(rule.expect, period) if rule.expect else _short_form(rule, contract)
+        expectation = scalar(text, rows, lookups, Meaning.CHECK)
+    if rule.lookup:
+        expectation += f" and case when {quoted(rule.text)} is not null then {known_flag(rule)} is not null end"
     return f"(not coalesce({expectation}, {has_a_blank if rule.allow_null else 'false'}))"
 
 
@@ -79,7 +86,6 @@ def _short_form(rule: Rule, contract: Contract) -> str:
 
     parts = [
         f"{column} is not null" if rule.not_null else None,
-        f"case when {column} is not null then {known_flag(rule)} is not null end" if rule.lookup else None,
         is_in(column, map(typed, rule.one_of)) if rule.one_of else None,
         f"{column} >= {typed(rule.min)}" if rule.min is not None else None,
         f"{column} <= {typed(rule.max)}" if rule.max is not None else None,
@@ -87,7 +93,7 @@ def _short_form(rule: Rule, contract: Contract) -> str:
         if rule.pattern is not None
         else None,
     ]
-    return "(" + " and ".join(f"({part})" for part in parts if part) + ")"
+    return " and ".join(f"({part})" for part in parts if part) or "true"
 
 
 def known_flag(check: Rule | Gate) -> str:

@@ -41,7 +41,7 @@ def load_contract(path: str | os.PathLike[str]) -> Contract:
 
 def beside(contract: Contract, path: str) -> str:
     """Where a path that the contract gives points."""
-    return locate(path, os.path.dirname(os.path.abspath(contract.path)))
+    return locate(path, contract.folder)
 
 
 def _plain(node: yaml.Node, keys: tuple[str, ...], lines: dict[tuple[str, ...], int], name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import os
 import re
 import unicodedata
 from datetime import time
@@ -14,7 +15,6 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
-from lakehouse.arithmetic import with_settled_arithmetic
 from lakehouse.contract.types import arrow_type, canonical_type
 from lakehouse.expressions import mentioned
 from lakehouse.period import Every
@@ -199,7 +199,9 @@ class Gate(Section):
 
 class Partition(Section):
     column: str = Field(description="The gold column to partition by.")
-    source: str = Field(alias="from", description="Spark SQL that gives that column's value for a silver row.")
+    source: str | None = Field(
+        default=None, alias="from", description="That column's value for a silver row, where it cannot be derived."
+    )
 
 
 class Reconciliation(Section):
@@ -273,6 +275,10 @@ class Contract(Section):
         return self._path
 
     @property
+    def folder(self) -> str:
+        return os.path.dirname(os.path.abspath(self._path))
+
+    @property
     def digest(self) -> str:
         return hashlib.sha256(self._content).hexdigest()
 
@@ -288,10 +294,6 @@ class Contract(Section):
         """The name and type of each column of the lookups, and then of the feed."""
         tables = (*(lookup.columns for lookup in self.lookups.values()), self.columns)
         return [(name, column.type) for table in tables for name, column in table.items()]
-
-    def for_engines(self, sql: str) -> str:
-        """SQL over the feed's columns and its lookups, as both engines are given it."""
-        return with_settled_arithmetic(sql, lambda: dict(self.declared_types))
 
     @cached_property
     def arrow_schema(self) -> pa.Schema:

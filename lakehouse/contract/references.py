@@ -11,7 +11,7 @@ from lakehouse.expressions import uses_period
 
 RESERVED_COLUMNS = (*TAG_COLUMNS, "quarantine_id")
 BUILT_IN_REASONS = ("malformed_record", "duplicate_row", "duplicate_key")
-BUILT_IN_GATES = ("input.readable", "input.schema", "input.overlap")
+BUILT_IN_GATES = ("input.readable", "input.schema", "input.overlap", "output.computable")
 TABLE_NAMES = (
     "bronze",
     "silver",
@@ -119,5 +119,5 @@ def _gold(contract: Contract) -> Iterator[Problem]:
         for label, gate in gold.gates.items():
             if gate.lookup:
                 yield ("gold", name, "gates", label), "A gate on gold takes a measure."
-            if label in contract.gates or label.startswith("recon."):
+            if label in (*contract.gates, *BUILT_IN_GATES) or label.startswith("recon."):
                 yield ("gold", name, "gates", label), "This name is taken. Choose another, such as output.NAME."

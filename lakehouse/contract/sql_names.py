@@ -60,10 +60,10 @@ def _expressions(contract: Contract) -> Iterator[tuple[tuple[str, ...], str, lis
         outputs = _outputs(gold.sql)
         if gold.sql:
             yield ("gold", name, "sql"), gold.sql, columns
-        if gold.partition:
+        if gold.partition and gold.partition.source:
             yield ("gold", name, "partition", "from"), gold.partition.source, columns
-            if outputs:
-                yield ("gold", name, "partition", "column"), f"`{gold.partition.column}`", outputs
+        if gold.partition and outputs:
+            yield ("gold", name, "partition", "column"), f"`{gold.partition.column}`", outputs
         for label, reconciliation in gold.reconcile.items():
             yield ("gold", name, "reconcile", label, "silver"), reconciliation.silver, columns
             if outputs:

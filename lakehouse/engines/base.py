@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
+import importlib
 import itertools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+UserFunction = Callable[[Mapping[str, "DataFrame"]], "DataFrame"]
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -41,6 +42,10 @@ class Engine(ABC):
     def read_pieces(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
         """The rows of bronze or silver files, each with its delivery and, if `schema` asks, its line."""
 
+    @abstractmethod
+    def call(self, function: UserFunction, tables: Mapping[str, DataFrame]) -> DataFrame:
+        """What a user's function makes of these tables. It may read no others."""
+
     def _address(self, uri: str) -> str:
         return uri
 
@@ -55,6 +60,7 @@ class Engine(ABC):
         session = self._start()
         session.conf.set("spark.sql.session.timeZone", "UTC")
         session.conf.set("spark.sql.ansi.enabled", "true")
+        importlib.import_module("lakehouse.engines.queries")  # The SQL parser is slow to import, too.
         return session
 
     @property
@@ -72,20 +78,6 @@ class Engine(ABC):
     def each(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Do file work where the executors are. On one machine, that is here."""
         return in_threads(work, tasks)
-
-    @contextlib.contextmanager
-    def forgiving(self) -> Iterator[None]:
-        """Division by zero and failed casts give null, so they cost one row or one gate and not the query."""
-        self.session.conf.set("spark.sql.ansi.enabled", "false")
-        try:
-            yield
-        finally:
-            self.session.conf.set("spark.sql.ansi.enabled", "true")
-
-    @contextlib.contextmanager
-    def for_user_code(self) -> Iterator[None]:
-        """Make `pyspark.sql.functions` build columns for this engine."""
-        yield
 
     def read_table(self, uri: str, version: int) -> DataFrame:
         """`version` is the newest that the caller knows: Sail fails on one from before the last checkpoint."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
@@ -12,13 +11,12 @@ import pyarrow as pa
 from lakehouse import storage
 from lakehouse.bronze_rows import Piece, read_piece
 from lakehouse.data_files import gathered
-from lakehouse.engines.base import CORES, Engine, ddl
+from lakehouse.engines.base import CORES, Engine, UserFunction, ddl
 
 if TYPE_CHECKING:
     from pysail.spark import SparkConnectServer
     from pyspark.sql import DataFrame, SparkSession
 
-_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 _BATCH_BYTES = 2**20  # Handing over a batch costs the same however small it is.
 
 
@@ -35,6 +33,7 @@ class SailEngine(Engine):
             "RUST_LOG": "off",  # Its log quotes row values.
             "SAIL_RUNTIME__MEMORY_POOL__TYPE": "greedy",
             "SAIL_RUNTIME__MEMORY_POOL__GREEDY__MAX_SIZE": str(memory // 2),
+            "SAIL_RUNTIME__STACK_SIZE": str(256 * 2**20),  # A deep plan would else end the process.
             "SAIL_SPARK__SESSION_TIMEOUT_SECS": "86400",
             **storage.s3_options(),
         }
@@ -60,15 +59,10 @@ class SailEngine(Engine):
             self._server.stop()
             self._server = None
 
-    @contextlib.contextmanager
-    def for_user_code(self) -> Iterator[None]:
-        was_set = _CONNECT_MODE in os.environ
-        os.environ.setdefault(_CONNECT_MODE, "1")
-        try:
-            yield
-        finally:
-            if not was_set:
-                del os.environ[_CONNECT_MODE]
+    def call(self, function: UserFunction, tables: Mapping[str, DataFrame]) -> DataFrame:
+        from lakehouse.engines.sail_functions import call
+
+        return call(self.session, function, tables)
 
     def read_pieces(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
         """Sail's own reader cannot number rows, so pyarrow reads them inside its tasks."""

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from lakehouse import storage
 from lakehouse.bronze_rows import Piece
-from lakehouse.engines.base import Engine, Result, Task, ddl
+from lakehouse.engines.base import Engine, Result, Task, UserFunction, ddl
 from lakehouse.errors import SluiceError
 from lakehouse.expressions import quoted
 from lakehouse.lake import DELIVERY, LINE
@@ -58,8 +58,12 @@ class SparkEngine(Engine):
         session = parent.newSession()
         session.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
         session.conf.set("spark.sql.caseSensitive", "false")
-        # A long product of decimals keeps all its places, as it does on Sail.
+        # A long product of decimals keeps all its places.
         session.conf.set("spark.sql.decimalOperations.allowPrecisionLoss", "false")
+        # It would average small decimals as doubles.
+        session.conf.set(
+            "spark.sql.optimizer.excludedRules", "org.apache.spark.sql.catalyst.optimizer.DecimalAggregates"
+        )
         for name, value in _s3_settings().items() if self._uses_s3 else ():
             if not parent.conf.get(f"spark.hadoop.{name}", None):
                 session.conf.set(name, value)
@@ -112,6 +116,13 @@ class SparkEngine(Engine):
                 raise result
             results.append(result)
         return results  # type: ignore[return-value]
+
+    def call(self, function: UserFunction, tables: Mapping[str, DataFrame]) -> DataFrame:
+        from lakehouse.engines.user_sql import require_only
+
+        for name, rows in tables.items():
+            rows.createOrReplaceTempView(name)
+        return require_only(tables, function(tables))
 
     def read_pieces(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
         if not pieces:

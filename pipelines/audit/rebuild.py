@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 
 from gold.aggregate import aggregate
-from gold.build import side_totals
-from gold.definition import DEFINITION, SILVER_VERSION, define, last_build
+from gold.definition import EDITION, SILVER_VERSION, define, last_build
+from gold.difference import differing_rows
+from gold.gates import side_totals
 from gold.silver_rows import silver_at
 from lakehouse.data_files import read_parquet
-from lakehouse.engines.queries import expression, running
-from lakehouse.expressions import mentioned, quoted
+from lakehouse.engines.queries import planning, running
+from lakehouse.expressions import mentioned
 from lakehouse.gates import agree, shown
 from lakehouse.lookup_tables import lookup_frames
-from lakehouse.run import LookupFile, Run
+from lakehouse.run import SQL_EDITION, LookupFile, Run
 from lakehouse.table import Table
 
 
@@ -43,27 +44,24 @@ def gold_problems(run: Run) -> Iterator[str]:
             continue
         version = int(commit.facts[SILVER_VERSION])
         run.lookups = kept_lookups(run, commit.facts)
-        gold, silver = define(run, name, version), silver_at(run, version)
-        if commit.facts.get(DEFINITION) != gold.digest:
+        gold, inputs = define(run, name, version), {**lookup_frames(run), "silver": silver_at(run, version)}
+        if not gold.made(commit.facts):
             run.tell(f"warning: {label} was built under another definition, so only its totals are compared.")
         published = run.engine.read_table(table.uri, table.version)
-        found, expected = side_totals(run, gold, published, "gold"), side_totals(run, gold, silver, "silver")
+        found = side_totals(run, gold, published, "gold", inputs)
+        expected = side_totals(run, gold, inputs["silver"], "silver", inputs)
         for rule in (rule for rule in gold.spec.reconcile if not agree(found[rule], expected[rule])):
             yield f"{label} fails {rule}: {shown(found[rule])}, and silver {version} has {shown(expected[rule])}."
-        if commit.facts.get(DEFINITION) == gold.digest and not _may_vary(gold.spec.sql):
-            # Sums of doubles vary with the order of the rows, and the engines cannot compare nested values.
-            exact = [quoted(field.name) for field in published.schema if _is_exact(field.dataType.simpleString())]
-            rebuilt = aggregate(run, gold, silver, lookup_frames(run))
-            signed = published.selectExpr(*exact, "1 as _sign").unionByName(rebuilt.selectExpr(*exact, "-1 as _sign"))
+        if gold.made(commit.facts) and not _may_vary(gold.spec.sql):
+            with planning(label):
+                rows = differing_rows(published, aggregate(run, gold, inputs))
             with running(label):
-                net = signed.groupBy(*exact).agg(expression(signed, "sum(_sign) as _net"))
-                differing = net.where("_net <> 0").count()
+                differing = rows.count()
             if differing:
-                yield f"{label} differs in {differing:,} row(s) from what its SQL gives on silver version {version}."
-
-
-def _is_exact(kind: str) -> bool:
-    return kind not in ("float", "double") and "<" not in kind
+                is_old = commit.facts.get(EDITION) != SQL_EDITION
+                mend = f" An earlier release built it. To rebuild it: {run.command_line('gold')}" if is_old else ""
+                what = f"what its SQL gives on silver version {version}"
+                yield f"{label} differs in {differing:,} row(s) from {what}.{mend}"
 
 
 def _may_vary(sql: str | None) -> bool:

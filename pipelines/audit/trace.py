@@ -72,7 +72,7 @@ def trace_gold(lake: Lake, name: str, where: str) -> list[dict[str, Any]]:
     if lineage:
         rows, keys = lineage
         exact = "these gold rows"
-    elif spec.partition:
+    elif spec.partition and spec.partition.source:
         keys, exact = [spec.partition.column], "their partitions"
         rows = f"select {DELIVERY}, {as_duckdb(spec.partition.source)} as {name_sql(keys[0])} from silver"
     else:

@@ -13,7 +13,7 @@ from pipelines import layers
 from pipelines.commands.running import options_of, perform, report
 from pipelines.options import require_a_note
 from pipelines.terminal import Terminal, as_table
-from silver.settle import forget_the_tags, reinstatement, withdrawal
+from silver.settle import forget_the_tags
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -90,14 +90,11 @@ def watch(arguments: Namespace) -> int:
 
 
 def withdraw(arguments: Namespace) -> int:
+    from pipelines import stewarding
+
     require_a_note(arguments.note)
-
-    def work(run: Run) -> None:
-        layers.follow_the_columns(run)
-        layers.silver_layer(run, (reinstatement if arguments.undo else withdrawal)(run, arguments.delivery))
-        layers.gold_layer(run)
-
-    return perform(arguments, "withdraw", work)
+    work = stewarding.reinstate if arguments.undo else stewarding.withdraw
+    return perform(arguments, "withdraw", lambda run: work(run, arguments.delivery))
 
 
 def maintain(arguments: Namespace) -> int:

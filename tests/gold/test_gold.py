@@ -75,14 +75,6 @@ def test_any_value_can_be_a_partition(tmp_path, kind, values):
     assert feed.column("gold/t", "n") == [2] * len(values)
 
 
-def test_a_partition_that_disagrees_with_the_sql_is_stopped(payments):
-    payments.edit("from: to_date(paid_at)", "from: 'date_add(to_date(paid_at), 1)'")
-    payments.land("1.csv", payments_csv(("a", 1, 1)))
-    payments.run(expect=None)
-    payments.land("2.csv", payments_csv(("b", 1, 1)))
-    assert payments.run(expect=2).summary["failed_critical"] == ["recon.rows_in_partition"]
-
-
 def test_no_gold_table_is_published_until_all_pass(payments):
     other = (
         "  total:\n    sql: select sum(amount) as s from silver\n    gates: {output.small: {measure: max(s), max: 5}}\n"
@@ -93,22 +85,6 @@ def test_no_gold_table_is_published_until_all_pass(payments):
     assert not (payments.root / "gold").exists()
     payments.run("--waive", "output.small", "--note", "checked")
     assert payments.column("gold/total", "s") == [9] and revenue(payments) == {1: "9.00"}
-
-
-def test_a_file_that_stopped_gold_does_not_block_the_next_one(payments):
-    payments.edit("    reconcile:", "    gates: {output.cap: {measure: max(revenue), max: 100}}\n    reconcile:")
-    payments.land("1.csv", payments_csv(("a", 1, 1)))
-    payments.run()
-    payments.land("1.csv", payments_csv(("a", 999, 1)))
-    payments.run(expect=2)
-    payments.land("2.csv", payments_csv(("b", 2, 2)))
-    payments.run()
-    assert revenue(payments) == {1: "1.00", 2: "2.00"}
-    assert payments.states() == [("1.csv", "accepted"), ("1.csv", "held"), ("2.csv", "accepted")]
-    assert payments.run().status == "unchanged"
-    payments("audit verify")
-    payments.run("--waive", "output.cap", "--note", "it is right")
-    assert revenue(payments) == {1: "999.00", 2: "2.00"}
 
 
 def test_a_restore_is_recorded_and_the_next_run_catches_up(payments):

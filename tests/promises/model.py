@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+STOPS_GOLD = (9000, 77)  # amounts that fail a gate on gold, and that make its SQL raise
+
 
 @dataclass(eq=False)
 class File:
@@ -13,6 +15,10 @@ class File:
     period: int | None = None
     dismissed: set = field(default_factory=set)
     corrects: list = field(default_factory=list)  # positions in the parent
+
+
+def stops_gold(rows):
+    return any(amount in STOPS_GOLD for _, amount, _ in rows)
 
 
 class Model:
@@ -36,7 +42,7 @@ class Model:
             other.state = "superseded" if other.state == "aside" else other.state
         if file.state != "new" and not is_back:
             return
-        if not rows or not any(key for key, _, _ in rows):
+        if not rows or not any(key for key, _, _ in rows) or stops_gold(rows):
             file.state = "aside"
             return
         for other in (other for other in here if other.state == "accepted"):
@@ -49,7 +55,7 @@ class Model:
             *files,
             *(file for file in (*self.current, *self.left) if file.parent and self.origin(file) in files),
         ]
-        if not any(
+        if any(stops_gold(file.rows) for file in files) or not any(
             key
             for file in members
             for at, (key, _, _) in enumerate(file.rows)
@@ -111,6 +117,9 @@ class Model:
         file = chosen[0][0]
         rows = [(key, amount, day) for _, _, (key, _, day) in chosen]
         self.accept(File(file.path, rows, file, corrects=[position for _, position, _ in chosen]))
+
+    def is_free(self, key):
+        return all(row[0] != key for row in self.silver())
 
     def silver(self):
         return Counter(row for _, _, row, fate in self.fates() if fate == "silver")

@@ -48,6 +48,14 @@ def withdrawal(feed):
     return "withdraw", "1.csv", *NOTE
 
 
+def stopped_by_gold(feed):
+    feed.edit("    reconcile:", "    gates: {output.cap: {measure: max(revenue), max: 100}}\n    reconcile:")
+    feed(*first_run(feed))
+    feed.land("1.csv", payments_csv(("e", 999, 1), ("f", -7, 4)))
+    feed.land("3.csv", payments_csv(("g", 8, 5)))
+    return "run", "--files", feed.landing
+
+
 def corrected_month(feed):
     feed.run("--period", "2024Q1")
     pq.write_table(pq.read_table(feed.months[2]).slice(0, 3000), feed.months[2])
@@ -84,7 +92,9 @@ def check_every_commit_point(feed, command, *more):
     return point
 
 
-@pytest.mark.parametrize("scenario", [first_run, replacement, new_columns, redrive, dismissal, withdrawal])
+@pytest.mark.parametrize(
+    "scenario", [first_run, replacement, new_columns, redrive, dismissal, withdrawal, stopped_by_gold]
+)
 def test_a_rerun_after_a_crash_at_any_commit_equals_a_clean_run(payments, scenario):
     assert check_every_commit_point(payments, scenario(payments)) >= 8
 

@@ -22,7 +22,7 @@ from hypothesis.stateful import (
 
 from tests.feeds import Feed
 from tests.promises.crashing import LONG, crash_at
-from tests.promises.model import Model
+from tests.promises.model import STOPS_GOLD, Model
 
 CONTRACT = """
 feed: f
@@ -38,13 +38,18 @@ gates:
   input.keys: {measure: count(id), min: 1}
 gold:
   daily:
-    sql: select day, sum(amount) as total from silver group by 1
+    sql: select day, sum(amount) as total, min(1 / (amount - 77)) as raises from silver group by 1
     partition: {column: day, from: day}
     reconcile:
       recon.total: {gold: sum(total), silver: sum(amount)}
+    gates:
+      output.cap: {measure: 'coalesce(max(total), 0)', max: 1000}
 """
 KEYS = st.sampled_from(["a", "b", "c", None])
 ROWS = st.lists(st.tuples(KEYS, st.sampled_from([1, 2, 3, -1, "x"]), st.integers(1, 3)), min_size=1, max_size=4)
+# Under a key of its own, so that it does reach silver.
+STOPPING = st.tuples(st.uuids().map(str), st.sampled_from(STOPS_GOLD), st.integers(1, 3))
+DELIVERED = st.one_of(ROWS, ROWS, ROWS, st.builds(lambda rows, row: [*rows, row], ROWS, STOPPING))
 PATHS = st.sampled_from(["1.csv", "2.csv", "3.csv"])
 CRASHES = st.none() | st.integers(0, 19)
 PICK = st.integers(0, 50)
@@ -112,6 +117,13 @@ class Machine(RuleBasedStateMachine):
         self.model.correct(chosen, amount)
 
     @precondition(lambda self: any(map(self.model.open_rows, "abc")))
+    @rule(pick=PICK, amount=st.sampled_from(STOPS_GOLD), crash=CRASHES)
+    def redrive_what_gold_stops(self, pick, amount, crash):
+        chosen, where = self.open_rows(pick)
+        if self.model.is_free(chosen[0][2][0]):
+            self.do(crash, "redrive", "--where", where, "--set", f"amount = {amount}", *NOTE)
+
+    @precondition(lambda self: any(map(self.model.open_rows, "abc")))
     @rule(pick=PICK, crash=CRASHES)
     def dismiss(self, pick, crash):
         chosen, where = self.open_rows(pick)
@@ -139,7 +151,8 @@ class Machine(RuleBasedStateMachine):
             Counter((key, n, day_of(day)) for key, n, day in feed.rows("silver", "id", "amount", "day"))
             == model.silver()
         )
-        assert {day_of(day): total for day, total in feed.rows("gold/daily", "day", "total")} == model.gold()
+        gold = feed.rows("gold/daily", "day", "total") if (feed.root / "gold").exists() else []
+        assert {day_of(day): total for day, total in gold} == model.gold()
         states = dict(
             sorted(
                 (event, (name, state))
@@ -160,10 +173,17 @@ class Additions(Machine):
     def start(self, rows):
         self.deliver("1.csv", rows, None)
 
-    @rule(path=PATHS, rows=ROWS, crash=CRASHES)
+    @rule(path=PATHS, rows=DELIVERED, crash=CRASHES)
     def deliver(self, path, rows, crash, delimiter=","):
         self.do(crash, "run", "--files", self.write(path, rows, delimiter))
         self.model.add(path, rows)
+
+    @rule(contents=st.lists(DELIVERED, min_size=2, max_size=3), crash=CRASHES)
+    def deliver_together(self, contents, crash):
+        files = [(f"{STEPS[type(self)]}-{number}.csv", rows) for number, rows in enumerate(contents)]
+        self.do(crash, "run", "--files", *(self.write(*file) for file in files))
+        for file in files:
+            self.model.add(*file)
 
     @rule(pick=PICK, path=st.none() | PATHS, delimiter=st.sampled_from(",;"), crash=CRASHES)
     def repeat(self, pick, path, delimiter, crash):
@@ -212,7 +232,7 @@ class Periods(Machine):
         self.do(crash, *self.command(month, contents))
         self.model.replace_period(month, [("", rows) for rows in contents])
 
-    @rule(pick=PICK, swap=st.none() | ROWS, crash=CRASHES)
+    @rule(pick=PICK, swap=st.none() | DELIVERED, crash=CRASHES)
     def repeat_or_replace_one_file(self, pick, swap, crash):
         month, contents = self.given[pick % len(self.given)]
         self.deliver(month, [*contents[:-1], swap or contents[-1]], crash, None)

@@ -80,8 +80,9 @@ def test_a_secret_in_a_bad_row_is_nowhere_but_in_the_restricted_data_files(payme
 def test_an_engines_error_does_not_quote_the_row(payments):
     payments.edit("sum(amount) as revenue", "sum(cast(transaction_id as int)) as revenue")
     payments.land("1.csv", f"transaction_id,amount,paid_at\n{SECRET},1,2024-03-01\n")
-    result = payments.run(expect=1)
+    result = payments.run(expect=2)
     assert "gold.daily_revenue" in result.err and SECRET not in result.err + result.out
+    assert SECRET not in str(payments.sql("from delivery_events") + payments.sql("from runs"))
 
 
 def test_sensitive_columns_are_masked_until_a_recorded_reveal(payments):

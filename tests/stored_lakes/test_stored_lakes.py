@@ -34,7 +34,12 @@ def test_a_feed_with_a_key(stored):
     for (run_id,) in orders.sql("select run_id from runs"):
         orders("audit prove", run_id)
 
-    orders("gold", "--rebuild")
+    # Its gold lost the cents of one table and the running total of another, and is rebuilt once.
+    assert orders("audit verify", expect=1).out.count("An earlier release built it") == 2
+    assert orders("run").summary["read_back"].keys() == {"daily", "sales", "running"}
+    assert texts(orders, "gold/sales", "sales") == ["16.75"]
+    assert texts(orders, "gold/running", "to_date") == ["12.55", "16.55", "16.75"]
+    assert orders("run").status == "unchanged"
     orders("audit verify")
     assert texts(orders, "quarantine", "id", "status") == statuses
     orders.land("5.csv", "id,day,shop,amount\nd,2024-03-04,1,5\ng,2024-03-01,1,0.01\n")
@@ -47,7 +52,6 @@ def test_a_feed_with_a_key(stored):
         "2024-03-02 York 5.00",
     ]
     assert orders.rows("silver", "id", version=0) == [("a",), ("d",)]
-    orders("gold", "--rebuild")
     orders("maintain")
     orders("audit verify")
 

@@ -1,0 +1,119 @@
+"""Judging a gold table's new rows before any is published."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import pyarrow as pa
+
+from gold.build import Build, build
+from gold.definition import Definition
+from gold.partition_files import MAX_PARTITIONS
+from gold.scope import Backfill
+from gold.silver_rows import Silver
+from lakehouse.contract.model import Level
+from lakehouse.dialect import as_duckdb
+from lakehouse.engines.queries import RowsFailed, totals
+from lakehouse.engines.user_sql import Tables
+from lakehouse.expressions import bind_period, quoted
+from lakehouse.gates import COMPUTABLE, GateResult, reconcile
+from lakehouse.ledger.deliveries import State
+from lakehouse.lookup_tables import lookup_frames
+from lakehouse.run import Run
+from lakehouse.sql.amendments import Meaning
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+ROWS = "rows"
+
+
+@dataclass(frozen=True)
+class Trial:
+    gold: Definition
+    results: list[GateResult]
+    built: Build | None = None  # None if its SQL raised an error
+    totals: dict[str, Any] | None = None
+
+
+def try_tables(run: Run, tables: Sequence[Definition], silver: Silver, backfill: Backfill | None = None) -> list[Trial]:
+    lookups = lookup_frames(run)
+    return [_tried(run, gold, silver, lookups, backfill) for gold in tables]
+
+
+def stops_among(trials: Sequence[Trial]) -> list[GateResult]:
+    return [result for trial in trials for result in trial.results if result.stops]
+
+
+def side_totals(
+    run: Run, gold: Definition, rows: DataFrame, side: Literal["gold", "silver"], inputs: Tables
+) -> dict[str, Any]:
+    """The number of rows, and one side of each reconciliation."""
+    measures = {ROWS: "count(*)"} | {name: getattr(each, side) for name, each in gold.spec.reconcile.items()}
+    places = {name: run.contract.place("gold", gold.name, "reconcile", name, side) for name in measures}
+    found = totals(rows, {places[name]: text for name, text in measures.items()}, Meaning.GOLD, inputs)
+    return {name: found[place] for name, place in places.items()}
+
+
+def _tried(run: Run, gold: Definition, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Trial:
+    try:
+        built = build(run, gold, silver, lookups, backfill)
+        observed = side_totals(run, gold, built.rows, "gold", built.inputs)
+        results = [*_storable(built, observed), *_reconciled(run, built, observed), *_output_gates(run, built, silver)]
+    except RowsFailed as error:
+        return Trial(gold, [_not_computable(gold, f"An error on some rows ({error.condition}).", str(error))])
+    if gold.spec.sql and not all(result.passed for result in results):
+        advice = f"See the rows: {run.command_line('sql', as_duckdb(gold.spec.sql))}"
+        results = [result if result.passed or result.advice else replace(result, advice=advice) for result in results]
+    return Trial(gold, results, built, observed)
+
+
+def _not_computable(gold: Definition, cause: str, advice: str) -> GateResult:
+    return GateResult(COMPUTABLE, Level.CRITICAL, False, cause, "no error", gold.table.name, advice=advice)
+
+
+def _storable(built: Build, observed: dict[str, Any]) -> Iterator[GateResult]:
+    column = built.partitioning.column if built.partitioning else None
+
+    def counted(measure: str) -> int:
+        return int(totals(built.rows, {ROWS: measure}, Meaning.SPARK, {})[ROWS])
+
+    if column and column.type == pa.string() and counted(f"count_if({quoted(column.name)} = '')"):
+        cause = f"{column.name} is empty in some rows, and Delta reads an empty partition value as null."
+        yield _not_computable(built.gold, cause, "Use nullif or another word for it, or add a rule that keeps it out.")
+    if column and observed[ROWS] > MAX_PARTITIONS < counted(f"count(distinct {quoted(column.name)})"):
+        yield _not_computable(built.gold, f"Over {MAX_PARTITIONS:,} partitions.", "Partition by a coarser value.")
+
+
+def _reconciled(run: Run, built: Build, observed: dict[str, Any]) -> Iterator[GateResult]:
+    gold = built.gold
+    if gold.spec.reconcile:
+        expected = side_totals(run, gold, built.inputs["silver"], "silver", built.inputs)
+        yield from (reconcile(name, observed[name], expected[name], gold.table.name) for name in gold.spec.reconcile)
+
+
+def _output_gates(run: Run, built: Build, silver: Silver) -> Iterator[GateResult]:
+    gold, touched = built.gold, built.scope.touched
+    if not gold.spec.gates or touched == frozenset():
+        return
+    places = {name: run.contract.place("gold", gold.name, "gates", name) for name in gold.spec.gates}
+    for name, values in built.scope.periods.items():
+        rows = built.within(built.rows, values)
+        if values and touched is not None and values - touched:
+            published = run.engine.read_table(gold.table.uri, gold.table.version)
+            rows = rows.unionByName(built.within(published, values - touched))
+        period = run.period_named(name) or run.period
+        measures = {places[rule]: bind_period(gate.text, period) for rule, gate in gold.spec.gates.items()}
+        found = totals(rows, {**measures, ROWS: "count(*)"}, Meaning.CHECK, built.inputs)
+        if not (found[ROWS] and silver.files) and _was_only_withdrawn_from(gold, silver):
+            continue
+        scope = f"{gold.table.name}, {name}" if name else gold.table.name
+        yield from (run.judge(rule, gate, found[places[rule]], scope) for rule, gate in gold.spec.gates.items())
+
+
+def _was_only_withdrawn_from(gold: Definition, silver: Silver) -> bool:
+    """What is empty then was emptied on purpose, and there is nothing to judge."""
+    then = silver.run.ledger.as_of(gold.built_from) if gold.built_from is not None else {}
+    return silver.deliveries.keys() < {name for name, each in then.items() if each.state is State.ACCEPTED}

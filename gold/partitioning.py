@@ -1,0 +1,99 @@
+"""How a gold table's partitions relate to silver's rows."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from gold.definition import Definition
+from lakehouse.contract.types import sql_type
+from lakehouse.engines.queries import collect, planning, running
+from lakehouse.engines.user_sql import Tables, row_type, scalar
+from lakehouse.expressions import enclosed, is_in, literal, quoted
+from lakehouse.lake import DELIVERY
+from lakehouse.run import Run
+from lakehouse.sql.amendments import Meaning
+from lakehouse.sql.partitions import Locality, locality
+from lakehouse.sql.scope import View
+from lakehouse.table import partition_text
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Values = frozenset[str | None]  # partition values, as Delta writes them
+_DAY_OF_A_COLUMN = re.compile(
+    r"\s*(?:(?:to_date|date)\(\s*(\w+)\s*\)|cast\(\s*(\w+)\s+as\s+date\s*\))\s*", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    run: Run
+    gold: Definition
+    column: pa.Field
+    source: str | None  # the column's value for a silver row
+    why_whole: str | None  # why a partition cannot be built from its own silver rows, if so
+
+    @staticmethod
+    def of(run: Run, gold: Definition, schema: pa.Schema, tables: Tables) -> Partitioning | None:
+        if not (spec := gold.spec.partition):
+            return None
+        found = Locality(spec.source, "a function may look across partitions")
+        if gold.spec.sql and not gold.function:
+            views = {name: View(name, row_type(rows)) for name, rows in tables.items()}
+            found = locality(gold.spec.sql, spec.column, spec.source, views, "silver")
+        return Partitioning(run, gold, schema.field(spec.column), found.source, found.why_not)
+
+    @property
+    def notice(self) -> str | None:
+        return self.why_whole and f"{self.gold.table.name} is rebuilt whole on every change, because {self.why_whole}."
+
+    def gold_rows(self, rows: DataFrame, values: Values) -> DataFrame:
+        return rows.where(self._has(quoted(self.column.name), values))
+
+    def silver_rows(self, silver: DataFrame, values: Values) -> DataFrame:
+        day_of = _DAY_OF_A_COLUMN.fullmatch(self.source or "")
+        column = self.run.contract.columns.get(day_of[1] or day_of[2]) if day_of else None
+        days = [date.fromisoformat(value) for value in values if value] if self.column.type == pa.date32() else []
+        if (
+            day_of
+            and column
+            and column.type.startswith("timestamp")
+            and days
+            and None not in values
+            and max(days) < date.max
+        ):
+            # File statistics cannot see through the function, so the same days are also asked for as a range.
+            low, high = (f"cast('{day}' as {column.type})" for day in (min(days), max(days) + timedelta(1)))
+            name = quoted(day_of[1] or day_of[2])
+            silver = silver.where(f"{name} >= {low} and {name} < {high}")
+        return silver.where(self._has(self._value_in(silver), values))
+
+    def values_by_delivery(self, silver: DataFrame) -> dict[str, set[str | None]]:
+        with planning(self._place):
+            values = silver.selectExpr(DELIVERY, f"{self._value_in(silver)} as _value").distinct()
+        found: dict[str, set[str | None]] = defaultdict(set)
+        with running(self._place):
+            for delivery, value in collect(values):
+                found[delivery].add(partition_text(value))
+        return found
+
+    @property
+    def _place(self) -> str:
+        return self.run.contract.place("gold", self.gold.name, "partition", "from")
+
+    def _value_in(self, silver: DataFrame) -> str:
+        """As in a rule, so that it does not raise on a row that gold's SQL leaves out."""
+        assert self.source
+        with planning(self._place):
+            return scalar(f"cast({enclosed(self.source)} as {sql_type(self.column.type)})", silver, {}, Meaning.CHECK)
+
+    def _has(self, expression: str, values: Values) -> str:
+        known = sorted(value for value in values if value is not None)
+        typed = (f"cast({literal(value)} as {sql_type(self.column.type)})" for value in known)
+        return is_in(expression, typed) + (f" or {expression} is null" if None in values else "")

@@ -1,0 +1,93 @@
+"""All that gold reads is tracked or refused."""
+
+import functools
+
+import pytest
+
+from pipelines import api
+from tests.feeds import Feed
+
+ENGINES = ["sail", pytest.param("spark", marks=pytest.mark.spark)]
+CONTRACT = "feed: f\ncolumns: {amount: int}\ngold:\n  t: {function: 'own_gold:taxed'}\n"
+TAXED = "def taxed(silver, lookups):\n    @\n    return silver.selectExpr(f'amount * {rate} as tax')\n"
+
+
+@pytest.fixture
+def feed(tmp_path):
+    feed = Feed(tmp_path, CONTRACT)
+    feed.land("1.csv", "amount\n100\n")
+    return feed
+
+
+@pytest.mark.parametrize(
+    ("top", "body", "changing"),
+    [
+        ("from own_rates import rate", "pass", "own_rates.py"),
+        ("", "from own_rates import rate", "own_rates.py"),
+        ("import own_middle", "rate = own_middle.get()", "own_rates.py"),
+        ("from own_package import rate", "pass", "own_package/inner.py"),
+        ("import importlib\nrates = importlib.import_module('own_rates')", "rate = rates.rate", "own_rates.py"),
+        ("rate = open(__file__ + '.txt').read()[-2:].strip()", "pass", "own_gold.py.txt"),
+        ("", "rate = open(__file__ + '.txt').read()[-2:].strip()", "own_gold.py.txt"),
+    ],
+)
+def test_a_change_in_what_a_function_imports_or_opens_rebuilds_its_table(feed, top, body, changing):
+    (feed.folder / "own_package").mkdir()
+    (feed.folder / "own_package/__init__.py").write_text("from .inner import rate\n")
+    (feed.folder / "own_middle.py").write_text("def get():\n    import own_rates\n    return own_rates.rate\n")
+    (feed.folder / "own_gold.py").write_text(f"{top}\n{TAXED.replace('@', body)}")
+    for rate in (2, 3):
+        (feed.folder / changing).write_text(f"rate = {rate}\n")
+        assert feed.run().status == "published"
+        assert feed.column("gold/t", "tax") == [100 * rate]
+        assert feed.run().status == "unchanged"
+        assert "another definition" not in feed("audit verify").err
+
+
+def taxed_at(rate, silver, lookups):
+    return silver.selectExpr(f"amount * {rate} as tax")
+
+
+@pytest.mark.parametrize(
+    "made", [lambda rate: functools.partial(taxed_at, rate), lambda rate: lambda *a: taxed_at(rate, *a)]
+)
+def test_so_does_a_value_that_it_was_given(feed, made):
+    for rate, status in ((2, "published"), (2, "unchanged"), (3, "published")):
+        assert api.run(feed.contract, feed.landing, lake=feed.lake, gold={"t": made(rate)}).status == status
+        assert feed.column("gold/t", "tax") == [100 * rate]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_another_table_is_refused(feed, engine):
+    other = Feed(feed.folder / "other", "feed: other\ncolumns: {rate: int}\n")
+    other.land("1.csv", "rate\n2\n")
+    other.run()
+    read = f"silver.sparkSession.read.format('delta').load('{other.root}/silver').select('rate')"
+    body = f"silver, rate = silver.crossJoin({read}), 'rate'"
+    (feed.folder / "own_gold.py").write_text(TAXED.replace("@", body))
+    assert "cannot follow" in feed.run("--engine", engine, expect=1).err
+    table = f"delta.`{other.root}/silver`"
+    for part in (
+        f"gold: {{t: {{sql: 'select amount from silver where amount > (select count(*) from {table})'}}}}",
+        f"rules: {{r: {{expect: 'amount > (select count(*) from {table})'}}}}",
+    ):
+        feed.contract.write_text(f"feed: f\ncolumns: {{amount: int}}\n{part}\n")
+        assert "cannot follow" in feed.run("--engine", engine, expect=1).err
+    assert not (feed.root / "gold").exists()
+
+
+def test_a_function_on_sail_keeps_its_cents_also_in_what_it_collects(tmp_path):
+    from pyspark.sql import functions as F
+
+    def sales(silver, lookups):
+        kept = F.when(silver.amount < 0, 0).otherwise(silver.amount)
+        return silver.select(kept.alias("each"), F.lit(silver.agg(F.max(kept)).first()[0]).alias("most"))
+
+    feed = Feed(tmp_path, "feed: f\ncolumns: {amount: 'decimal(9,2)'}\ngold: {t: {sql: select 1}}\n")
+    feed.land("1.csv", "amount\n10.05\n")
+    assert api.run(feed.contract, feed.landing, lake=feed.lake, gold={"t": sales}).exit_code == 0
+    assert list(map(str, feed.rows("gold/t")[0])) == ["10.05", "10.05"]
+    refused = api.run(
+        feed.contract, feed.landing, lake=feed.lake, gold={"t": lambda s, _: s.select(F.kurtosis("amount"))}
+    )
+    assert "the function kurtosis" in refused.message and "--engine spark" in refused.message
