@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from lakehouse.contract.model import Contract
+from lakehouse.sql.functions import FUNCTIONS
 from pipelines.arguments import build_parser
 from tests.feeds import ROOT, SLUICE, process
 
@@ -60,3 +61,10 @@ def test_the_reference_names_every_key_and_its_examples_are_valid():
     }
     assert Contract.model_validate({"feed": "f", **examples}).gold
     assert json.loads(*blocks(ROOT / "docs/deployment.md", "json"))["Statement"]
+
+
+def test_the_manual_lists_the_functions_that_run_on_sail():
+    section = (ROOT / "docs/sql.md").read_text().partition("| kind | functions |")[2].partition("\n\n")[0]
+    listed = {name for line in section.splitlines()[2:] for name in line.split("|")[2].split()}
+    by_syntax = {"when", "and", "or", "not", "in", "between", "struct", "explode", "explode_outer", "percentile_cont"}
+    assert listed ^ {name for name in FUNCTIONS if name[0].isalpha()} == by_syntax
