@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from pipelines.sample_trips import month_of_trips
+from sluice.pipelines.demo.sample_trips import month_of_trips
 
 # The rows and the stray pickups of the real first quarter of 2024.
 QUARTER = {"2024-01": (2_964_624, 15), "2024-02": (3_007_526, 2), "2024-03": (3_582_628, 4)}

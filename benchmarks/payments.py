@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+import sluice
 from benchmarks import inputs
 from benchmarks.bench import PAYMENTS, ROOT, SLUICE, Bench, require_agreement
 from benchmarks.timing import Cost, median
-from pipelines import api
 
 AGED_RUNS = 2000
 
@@ -52,7 +52,7 @@ def _age(work: Path, first: int) -> None:
     for number in range(first, first + 100):
         day = number // 20
         file = inputs.payments_csv(work / f"aging/{number}.csv", 5000, 10_000 + number, days=range(day, day + 1))
-        assert api.run(PAYMENTS, files=[file], lake=work / "aging-lake").exit_code == 0
+        assert sluice.run(PAYMENTS, files=[file], lake=work / "aging-lake").exit_code == 0
 
 
 def aged(bench: Bench) -> None:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from benchmarks import inputs
 from benchmarks.bench import ROOT, SLUICE, Bench, require_agreement, size_of
 from benchmarks.timing import Cost, median
-from pipelines.demo import write_small_contract
+from sluice.pipelines.demo.story import write_small_contract
 
 PEERS = ROOT / "benchmarks" / "peers"
 Q1 = ("--period", "2024Q1")

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from bronze.arrivals import Arrivals
-from bronze.finding import Found
-from bronze.landing import Landed, Landing, Refused, land
-from bronze.same_rows import Comparison, Likeness, compare
-from lakehouse.errors import SluiceError
-from lakehouse.ledger.deliveries import Delivery, State
-from lakehouse.run import Run
+from sluice.bronze.copies import Comparison, Likeness, compare
+from sluice.bronze.deliveries import Arrivals
+from sluice.bronze.landing import Landed, Landing, Refused, land
+from sluice.bronze.sources.files import Found
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.run import Run
 
 
 def take_in(run: Run, arrivals: Arrivals, wanted: dict[Found, str]) -> None:

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from bronze.finding import Found
-from bronze.formats.parquet import fits_as_it_is
-from bronze.formats.source import Unreadable
-from bronze.same_rows import Checksum
-from bronze.typed_rows import MissingColumns, TypedFile, read_typed
-from lakehouse.contract.model import Column, Reading, schema_of
-from lakehouse.data_files import DataFile, Layout, copy_file, write_files
-from lakehouse.engines.base import read_ahead
-from lakehouse.errors import SluiceError
-from lakehouse.lake import RESCUED
+from sluice.bronze.copies import Checksum
+from sluice.bronze.formats.parquet import fits_as_it_is
+from sluice.bronze.formats.records import Unreadable
+from sluice.bronze.sources.files import Found
+from sluice.bronze.typed_rows import MissingColumns, TypedFile, read_typed
+from sluice.lakehouse.contract.model import Column, Reading, schema_of
+from sluice.lakehouse.engines.base import read_ahead
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.tables.data_files import DataFile, Layout, copy_file, write_files
+from sluice.lakehouse.tables.lake import RESCUED
 
 
 @dataclass(frozen=True)

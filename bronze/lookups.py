@@ -4,13 +4,13 @@ import functools
 
 import pyarrow as pa
 
-from lakehouse.contract.loading import beside
-from lakehouse.contract.model import Contract, Lookup, digest_of
-from lakehouse.data_files import file_digest
-from lakehouse.errors import SluiceError, did_you_mean
-from lakehouse.lake import LINE, MALFORMED, RESCUED
-from lakehouse.run import LookupFile
-from lakehouse.storage import locate
+from sluice.lakehouse.contract.loading import beside
+from sluice.lakehouse.contract.model import Contract, Lookup, digest_of
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.run import LookupFile
+from sluice.lakehouse.storage import locate
+from sluice.lakehouse.tables.data_files import file_digest
+from sluice.lakehouse.tables.lake import LINE, MALFORMED, RESCUED
 
 
 def open_lookups(contract: Contract, overrides: dict[str, str]) -> dict[str, LookupFile]:
@@ -33,7 +33,7 @@ def open_lookups(contract: Contract, overrides: dict[str, str]) -> dict[str, Loo
 def _read(name: str, uri: str, lookup: Lookup) -> pa.Table:
     import pyarrow.compute as pc
 
-    from bronze.typed_rows import read_typed
+    from sluice.bronze.typed_rows import read_typed
 
     try:
         tables = list(read_typed(uri, lookup.columns, lookup.read).tables())

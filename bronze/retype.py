@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from bronze.formats.source import Chunk
-from bronze.same_rows import Checksum
-from bronze.typed_rows import Matcher, typed_rows
-from bronze.values.conversion import Spelling
-from bronze.values.numbers import NumberSpelling
-from bronze.values.rescued import rescued_values
-from bronze.values.spellings import Text, decide
-from lakehouse.arrays import flat
-from lakehouse.bronze_rows import Piece, read_piece
-from lakehouse.contract.model import Column, Reading, schema_of
-from lakehouse.contract.types import sql_type, widens
-from lakehouse.data_files import DataFile, Layout, write_files
-from lakehouse.errors import SluiceError
-from lakehouse.lake import CORRECTS, DELIVERY, LINE, RESCUED
-from lakehouse.ledger.deliveries import Delivery
-from lakehouse.run import Run
+from sluice.bronze.copies import Checksum
+from sluice.bronze.formats.records import Chunk
+from sluice.bronze.typed_rows import Matcher, typed_rows
+from sluice.bronze.values.conversion import Spelling
+from sluice.bronze.values.numbers import NumberSpelling
+from sluice.bronze.values.rescued import rescued_values
+from sluice.bronze.values.spellings import Text, decide
+from sluice.lakehouse.contract.model import Column, Reading, schema_of
+from sluice.lakehouse.contract.types import sql_type, widens
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.deliveries import Delivery
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.arrays import flat
+from sluice.lakehouse.tables.data_files import DataFile, Layout, write_files
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED
+from sluice.lakehouse.tables.pieces import Piece, read_piece
 
 
 @dataclass(frozen=True)

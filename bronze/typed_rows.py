@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bronze.formats.opening import open_source
-from bronze.formats.source import Chunk, Source, Unreadable
-from bronze.values.conversion import Spelling, as_text, convert, present
-from bronze.values.rescued import rescued_column
-from bronze.values.spellings import Spellings, Text, decide
-from lakehouse.arrays import only_where
-from lakehouse.contract.model import Column, Reading, name_key
-from lakehouse.errors import SluiceError, closest
-from lakehouse.lake import CORRECTS, LINE, MALFORMED, RESCUED
+from sluice.bronze.formats.opening import open_source
+from sluice.bronze.formats.records import Chunk, Source, Unreadable
+from sluice.bronze.values.conversion import Spelling, as_text, convert, present
+from sluice.bronze.values.rescued import rescued_column
+from sluice.bronze.values.spellings import Spellings, Text, decide
+from sluice.lakehouse.contract.model import Column, Reading, name_key
+from sluice.lakehouse.errors import SluiceError, closest
+from sluice.lakehouse.tables.arrays import only_where
+from sluice.lakehouse.tables.lake import CORRECTS, LINE, MALFORMED, RESCUED
 
 
 class MissingColumns(SluiceError):

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from deltalake import Schema
 
-from gold.definition import Definition
-from lakehouse import user_code
-from lakehouse.engines.queries import planning
-from lakehouse.engines.user_sql import Tables, query
-from lakehouse.errors import SluiceError, did_you_mean
-from lakehouse.expressions import mentioned, quoted
-from lakehouse.run import Run
-from lakehouse.sql.amendments import Meaning
+from sluice.gold import user_code
+from sluice.gold.model import Model
+from sluice.lakehouse.engines.queries import planning
+from sluice.lakehouse.engines.user_sql import Tables, query
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.text import mentioned, quoted
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -26,7 +26,7 @@ _TIMES = ("timestamp", "timestamp_ntz")
 _WIDEST = {"tinyint": "bigint", "smallint": "bigint", "int": "bigint", "float": "double"}
 
 
-def aggregate(run: Run, gold: Definition, inputs: Tables) -> DataFrame:
+def aggregate(run: Run, gold: Model, inputs: Tables) -> DataFrame:
     """`inputs` are silver and the lookups."""
     place = run.contract.place("gold", gold.name)
     with planning(place):
@@ -48,7 +48,7 @@ def aggregate(run: Run, gold: Definition, inputs: Tables) -> DataFrame:
     )
 
 
-def _called(run: Run, gold: Definition, inputs: Tables) -> DataFrame:
+def _called(run: Run, gold: Model, inputs: Tables) -> DataFrame:
     assert gold.function
     lookups = {name: rows for name, rows in inputs.items() if name != "silver"}
     with user_code.importing_from(run.contract.folder), user_code.noting_files(gold.files_read):
@@ -58,7 +58,7 @@ def _called(run: Run, gold: Definition, inputs: Tables) -> DataFrame:
     return rows
 
 
-def _check_names(place: str, gold: Definition, names: list[str]) -> None:
+def _check_names(place: str, gold: Model, names: list[str]) -> None:
     for name in names:
         if not re.fullmatch(r"\w+", name) or [other.casefold() for other in names].count(name.casefold()) > 1:
             raise SluiceError(f"{place}: The column {name} needs a name of its own. Add `as some_name` to it.")
@@ -75,7 +75,7 @@ def _widened(run: Run, name: str, kind: str) -> str:
     return _WIDEST.get(kind) or re.sub(r"^decimal\(\d+", "decimal(38", kind)
 
 
-def _time_type(run: Run, gold: Definition, name: str) -> str:
+def _time_type(run: Run, gold: Model, name: str) -> str:
     """`date_trunc` makes an instant of a wall-clock time, so the contract decides. In UTC no value changes."""
     declared = {column.casefold(): spec.type for column, spec in run.contract.columns.items() if spec.type in _TIMES}
     used = {declared[column] for column in (mentioned(gold.spec.sql, declared) if gold.spec.sql else declared)}

@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gold.aggregate import aggregate, arrow_schema
-from gold.definition import Definition
-from gold.partitioning import Partitioning, Values
-from gold.scope import Backfill, Scope, change_since, changed_scope, touched_scope, whole_scope
-from gold.silver_rows import Silver
-from lakehouse.contract.types import is_number
-from lakehouse.data_files import Layout, open_parquet
-from lakehouse.engines.queries import running
-from lakehouse.engines.user_sql import Tables
-from lakehouse.errors import SluiceError
-from lakehouse.run import Run
+from sluice.gold.aggregate import aggregate, arrow_schema
+from sluice.gold.model import Model
+from sluice.gold.partitioning import Partitioning, Values
+from sluice.gold.scope import Backfill, Scope, change_since, changed_scope, touched_scope, whole_scope
+from sluice.gold.silver_rows import Silver
+from sluice.lakehouse.contract.types import is_number
+from sluice.lakehouse.engines.queries import running
+from sluice.lakehouse.engines.user_sql import Tables
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.data_files import Layout, open_parquet
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Build:
-    gold: Definition
+    gold: Model
     layout: Layout
     partitioning: Partitioning | None
     scope: Scope
@@ -35,7 +35,7 @@ class Build:
         return rows if values is None or not self.partitioning else self.partitioning.gold_rows(rows, values)
 
 
-def build(run: Run, gold: Definition, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Build:
+def build(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Build:
     inputs = {**lookups, "silver": silver.rows}
     rows = aggregate(run, gold, inputs)
     schema = arrow_schema(rows)
@@ -60,7 +60,7 @@ def build(run: Run, gold: Definition, silver: Silver, lookups: Tables, backfill:
     return Build(gold, layout, partitioning, scope or whole_scope(partitioning, silver), staged, rows, inputs)
 
 
-def _require_the_stated_types(run: Run, gold: Definition, layout: Layout, staged: list[str]) -> None:
+def _require_the_stated_types(run: Run, gold: Model, layout: Layout, staged: list[str]) -> None:
     """Reading the files under another type would cast their numbers."""
     for stated, written in zip(layout.schema, open_parquet(staged[0]).schema_arrow if staged else (), strict=False):
         if is_number(stated.type) and written.type != stated.type:

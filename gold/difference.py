@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lakehouse.engines.user_sql import query, row_type
-from lakehouse.expressions import quoted
-from lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.engines.user_sql import query, row_type
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.text import quoted
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from gold.build import Build, build
-from gold.definition import Definition
-from gold.partition_files import MAX_PARTITIONS
-from gold.scope import Backfill
-from gold.silver_rows import Silver
-from lakehouse.contract.model import Level
-from lakehouse.dialect import as_duckdb
-from lakehouse.engines.queries import RowsFailed, totals
-from lakehouse.engines.user_sql import Tables
-from lakehouse.expressions import bind_period, quoted
-from lakehouse.gates import COMPUTABLE, GateResult, reconcile
-from lakehouse.ledger.deliveries import State
-from lakehouse.lookup_tables import lookup_frames
-from lakehouse.run import Run
-from lakehouse.sql.amendments import Meaning
+from sluice.gold.build import Build, build
+from sluice.gold.model import Model
+from sluice.gold.partition_files import MAX_PARTITIONS
+from sluice.gold.scope import Backfill
+from sluice.gold.silver_rows import Silver
+from sluice.lakehouse.contract.model import Level
+from sluice.lakehouse.engines.queries import RowsFailed, totals
+from sluice.lakehouse.engines.user_sql import Tables
+from sluice.lakehouse.gates import COMPUTABLE, GateResult, reconcile
+from sluice.lakehouse.ledger.deliveries import State
+from sluice.lakehouse.reader.dialect import as_duckdb
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.text import bind_period, quoted
+from sluice.lakehouse.tables.lookups import lookup_frames
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -32,13 +32,13 @@ ROWS = "rows"
 
 @dataclass(frozen=True)
 class Trial:
-    gold: Definition
+    gold: Model
     results: list[GateResult]
     built: Build | None = None  # None if its SQL raised an error
     totals: dict[str, Any] | None = None
 
 
-def try_tables(run: Run, tables: Sequence[Definition], silver: Silver, backfill: Backfill | None = None) -> list[Trial]:
+def try_tables(run: Run, tables: Sequence[Model], silver: Silver, backfill: Backfill | None = None) -> list[Trial]:
     lookups = lookup_frames(run)
     return [_tried(run, gold, silver, lookups, backfill) for gold in tables]
 
@@ -48,7 +48,7 @@ def stops_among(trials: Sequence[Trial]) -> list[GateResult]:
 
 
 def side_totals(
-    run: Run, gold: Definition, rows: DataFrame, side: Literal["gold", "silver"], inputs: Tables
+    run: Run, gold: Model, rows: DataFrame, side: Literal["gold", "silver"], inputs: Tables
 ) -> dict[str, Any]:
     """The number of rows, and one side of each reconciliation."""
     measures = {ROWS: "count(*)"} | {name: getattr(each, side) for name, each in gold.spec.reconcile.items()}
@@ -57,7 +57,7 @@ def side_totals(
     return {name: found[place] for name, place in places.items()}
 
 
-def _tried(run: Run, gold: Definition, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Trial:
+def _tried(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Trial:
     try:
         built = build(run, gold, silver, lookups, backfill)
         observed = side_totals(run, gold, built.rows, "gold", built.inputs)
@@ -70,7 +70,7 @@ def _tried(run: Run, gold: Definition, silver: Silver, lookups: Tables, backfill
     return Trial(gold, results, built, observed)
 
 
-def _not_computable(gold: Definition, cause: str, advice: str) -> GateResult:
+def _not_computable(gold: Model, cause: str, advice: str) -> GateResult:
     return GateResult(COMPUTABLE, Level.CRITICAL, False, cause, "no error", gold.table.name, advice=advice)
 
 
@@ -113,7 +113,7 @@ def _output_gates(run: Run, built: Build, silver: Silver) -> Iterator[GateResult
         yield from (run.judge(rule, gate, found[places[rule]], scope) for rule, gate in gold.spec.gates.items())
 
 
-def _was_only_withdrawn_from(gold: Definition, silver: Silver) -> bool:
+def _was_only_withdrawn_from(gold: Model, silver: Silver) -> bool:
     """What is empty then was emptied on purpose, and there is nothing to judge."""
     then = silver.run.ledger.as_of(gold.built_from) if gold.built_from is not None else {}
     return silver.deliveries.keys() < {name for name, each in then.items() if each.state is State.ACCEPTED}

@@ -7,22 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from lakehouse.arrays import flat
-from lakehouse.data_files import DataFile, Layout, batches, gathered, open_parquet, write_files
-from lakehouse.engines.base import in_threads
-from lakehouse.table import partition_text
+from sluice.lakehouse.engines.base import in_threads
+from sluice.lakehouse.tables.arrays import flat
+from sluice.lakehouse.tables.data_files import DataFile, Layout, batches, gathered, open_parquet, write_files
+from sluice.lakehouse.tables.table import partition_text
 
 MAX_PARTITIONS = 50_000
 _IN_MEMORY_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
-class Shelving:
+class PartitionWrite:
     staged: Sequence[str]
     layout: Layout
 
 
-def shelve(task: Shelving) -> list[DataFile]:
+def write_partitions(task: PartitionWrite) -> list[DataFile]:
     files: list[DataFile] = []
     staged = (rows for uri in task.staged for rows in batches(open_parquet(uri)))
     for number, rows in enumerate(gathered(staged, _IN_MEMORY_BYTES)):

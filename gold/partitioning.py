@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from gold.definition import Definition
-from lakehouse.contract.types import sql_type
-from lakehouse.engines.queries import collect, planning, running
-from lakehouse.engines.user_sql import Tables, row_type, scalar
-from lakehouse.expressions import enclosed, is_in, literal, quoted
-from lakehouse.lake import DELIVERY
-from lakehouse.run import Run
-from lakehouse.sql.amendments import Meaning
-from lakehouse.sql.partitions import Locality, locality
-from lakehouse.sql.scope import View
-from lakehouse.table import partition_text
+from sluice.gold.model import Model
+from sluice.lakehouse.contract.types import sql_type
+from sluice.lakehouse.engines.queries import collect, planning, running
+from sluice.lakehouse.engines.user_sql import Tables, row_type, scalar
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.partitions import Locality, locality
+from sluice.lakehouse.sql.scope import View
+from sluice.lakehouse.sql.text import enclosed, is_in, literal, quoted
+from sluice.lakehouse.tables.lake import DELIVERY
+from sluice.lakehouse.tables.table import partition_text
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -34,13 +34,13 @@ _DAY_OF_A_COLUMN = re.compile(
 @dataclass(frozen=True)
 class Partitioning:
     run: Run
-    gold: Definition
+    gold: Model
     column: pa.Field
     source: str | None  # the column's value for a silver row
     why_whole: str | None  # why a partition cannot be built from its own silver rows, if so
 
     @staticmethod
-    def of(run: Run, gold: Definition, schema: pa.Schema, tables: Tables) -> Partitioning | None:
+    def of(run: Run, gold: Model, schema: pa.Schema, tables: Tables) -> Partitioning | None:
         if not (spec := gold.spec.partition):
             return None
         found = Locality(spec.source, "a function may look across partitions")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gold.gates import Trial, side_totals
-from lakehouse.run import Run
+from sluice.gold.gates import Trial, side_totals
+from sluice.lakehouse.run import Run
 
 
 @dataclass(frozen=True)

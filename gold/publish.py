@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gold.build import Build
-from gold.definition import SILVER_VERSION
-from gold.gates import ROWS, Trial, side_totals
-from gold.partition_files import Shelving, shelve
-from lakehouse.data_files import DataFile
-from lakehouse.errors import SluiceError
-from lakehouse.gates import agree, json_value, reconcile
-from lakehouse.lookup_tables import keep_lookups
-from lakehouse.run import Run
-from lakehouse.stops import stop
+from sluice.gold.build import Build
+from sluice.gold.gates import ROWS, Trial, side_totals
+from sluice.gold.model import SILVER_VERSION
+from sluice.gold.partition_files import PartitionWrite, write_partitions
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import agree, json_value, reconcile
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.stops import stop
+from sluice.lakehouse.tables.data_files import DataFile
+from sluice.lakehouse.tables.lookups import keep_lookups
 
 
 def publish(run: Run, trials: Sequence[Trial]) -> None:
     passed = [(trial.built, trial.totals) for trial in trials if trial.built and trial.totals]
-    written = run.engine.each(shelve, [Shelving(built.staged, built.layout) for built, _ in passed])
+    written = run.engine.each(write_partitions, [PartitionWrite(built.staged, built.layout) for built, _ in passed])
     for (built, gated), files in zip(passed, written, strict=True):
         counted = reconcile("recon.rows_written", sum(file.rows for file in files), gated[ROWS], built.gold.table.name)
         if counted.stops:

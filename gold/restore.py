@@ -2,9 +2,9 @@
 
 from deltalake.exceptions import DeltaError
 
-from gold.definition import SILVER_VERSION
-from lakehouse.errors import SluiceError
-from lakehouse.run import Run
+from sluice.gold.model import SILVER_VERSION
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.run import Run
 
 
 def restore(run: Run, name: str, version: int) -> None:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
-from gold.difference import differing_rows
-from gold.partitioning import Partitioning, Values
-from gold.silver_rows import Silver, of_deliveries, silver_at
-from lakehouse import storage
-from lakehouse.engines.queries import collect, running
-from lakehouse.errors import SluiceError
-from lakehouse.expressions import mentioned, quoted
-from lakehouse.table import partition_text
+from sluice.gold.difference import differing_rows
+from sluice.gold.partitioning import Partitioning, Values
+from sluice.gold.silver_rows import Silver, of_deliveries, silver_at
+from sluice.lakehouse import storage
+from sluice.lakehouse.engines.queries import collect, running
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.sql.text import mentioned, quoted
+from sluice.lakehouse.tables.table import partition_text
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from lakehouse.bronze_rows import pieces_of
-from lakehouse.data_files import DataFile
-from lakehouse.expressions import is_in, literal
-from lakehouse.lake import DELIVERY
-from lakehouse.ledger.deliveries import Delivery, State
-from lakehouse.run import Run
+from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.sql.text import is_in, literal
+from sluice.lakehouse.tables.data_files import DataFile
+from sluice.lakehouse.tables.lake import DELIVERY
+from sluice.lakehouse.tables.pieces import pieces_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gold.definition import SILVER_VERSION
-from gold.gates import Trial, stops_among, try_tables
-from gold.silver_rows import Silver
-from lakehouse.gates import COMPUTABLE, GateResult
-from lakehouse.ledger.deliveries import Delivery, State
-from lakehouse.run import Run
-from lakehouse.table import ABSENT
+from sluice.gold.gates import Trial, stops_among, try_tables
+from sluice.gold.model import SILVER_VERSION
+from sluice.gold.silver_rows import Silver
+from sluice.lakehouse.gates import COMPUTABLE, GateResult
+from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.table import ABSENT
 
 
 @dataclass(eq=False)

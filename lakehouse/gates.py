@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from lakehouse.contract.model import Gate, Level
+from sluice.lakehouse.contract.model import Gate, Level
 
 MASK = "***"
 COMPUTABLE = "output.computable"

@@ -13,16 +13,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakehouse.contract.model import Contract, Gate, Level, digest_of, settings_of
-from lakehouse.engines.base import Engine
-from lakehouse.errors import SluiceError
-from lakehouse.expressions import mentioned
-from lakehouse.gates import MASK, GateResult, judge
-from lakehouse.lake import Lake
-from lakehouse.ledger.deliveries import Delivery, Ledger
-from lakehouse.ledger.runs import RunLog, Status
-from lakehouse.period import Period
-from lakehouse.table import Author
+from sluice.lakehouse.contract.model import Contract, Gate, Level, digest_of, settings_of
+from sluice.lakehouse.contract.period import Period
+from sluice.lakehouse.engines.base import Engine
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import MASK, GateResult, judge
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
+from sluice.lakehouse.ledger.runs import RunLog, Status
+from sluice.lakehouse.sql.text import mentioned
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import Author
 
 # Goes up when a release gives other results for the same SQL. Rows are then tagged again, and gold is rebuilt.
 SQL_EDITION = "2"

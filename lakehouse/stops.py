@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from lakehouse.contract.model import Level
-from lakehouse.errors import GateStop
-from lakehouse.gates import COMPUTABLE, GateResult
-from lakehouse.ledger.deliveries import Delivery
-from lakehouse.run import Run
+from sluice.lakehouse.contract.model import Level
+from sluice.lakehouse.errors import GateStop
+from sluice.lakehouse.gates import COMPUTABLE, GateResult
+from sluice.lakehouse.ledger.deliveries import Delivery
+from sluice.lakehouse.run import Run
 
 UNTOUCHED = "Silver, quarantine and gold are untouched."
 _MAX_LISTED = 10

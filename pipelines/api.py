@@ -6,23 +6,24 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from bronze.lookups import open_lookups
-from lakehouse.contract.loading import load_contract
-from lakehouse.contract.model import TAG_COLUMNS, Contract
-from lakehouse.contract.sql_names import check_sql_names
-from lakehouse.engines.base import ddl
-from lakehouse.engines.choice import choose_engine
-from lakehouse.engines.queries import planning
-from lakehouse.errors import SluiceError, did_you_mean
-from lakehouse.expressions import mentioned, quoted, uses_period
-from lakehouse.lake import Lake
-from lakehouse.ledger.runs import Status
-from pipelines import layers
-from pipelines.options import Options, period_of
-from pipelines.runner import execute
-from pipelines.summary import Summary
-from pipelines.terminal import Reporter, Terminal
-from silver import tagging
+from sluice.bronze.lookups import open_lookups
+from sluice.lakehouse.contract.loading import load_contract
+from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract
+from sluice.lakehouse.contract.sql_names import check_sql_names
+from sluice.lakehouse.engines.base import ddl
+from sluice.lakehouse.engines.choice import choose_engine
+from sluice.lakehouse.engines.queries import planning
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.ledger.runs import Status
+from sluice.lakehouse.sql.text import mentioned, quoted, uses_period
+from sluice.lakehouse.tables.lake import Lake
+from sluice.pipelines.cli.terminal import Terminal
+from sluice.pipelines.run import layers
+from sluice.pipelines.run.options import Options, period_of
+from sluice.pipelines.run.reporter import Reporter
+from sluice.pipelines.run.runner import execute
+from sluice.pipelines.run.summary import Summary
+from sluice.silver.tag import rules
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -96,7 +97,7 @@ def tag(
     frames = _lookup_frames(rows.sparkSession, feed, lookups or {})
     with planning(feed.place("rules")):
         nulls = (f"cast(null as {feed.columns[name].type}) as {quoted(name)}" for name in absent)
-        tagged = tagging.tag(rows.selectExpr("*", *nulls), feed, frames, bounds).drop(*absent)
+        tagged = rules.tag(rows.selectExpr("*", *nulls), feed, frames, bounds).drop(*absent)
         _ = tagged.schema  # Spark Connect would not look at the SQL until an action.
     return tagged
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakehouse.data_files import read_parquet
-from lakehouse.lake import CORRECTS, DELIVERY, LINE, Lake
-from lakehouse.ledger.deliveries import Delivery, Ledger
-from quarantine.table import CLOSED_BY, CLOSURE, STATUS, RowStatus, id_prefix
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
+from sluice.lakehouse.tables.data_files import read_parquet
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, Lake
+from sluice.quarantine.table import CLOSED_BY, CLOSURE, STATUS, RowStatus, id_prefix
 
 CLOSED = pa.schema([(DELIVERY, pa.string()), (LINE, pa.int64()), *CLOSURE])
 

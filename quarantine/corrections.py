@@ -9,22 +9,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bronze.formats.source import Chunk
-from bronze.typed_rows import typed_rows
-from bronze.values.conversion import as_text
-from bronze.values.rescued import rescued_column, rescued_values
-from bronze.values.spellings import decide
-from lakehouse.arrays import flat, only_where, trimmed
-from lakehouse.contract.model import Column, Contract
-from lakehouse.data_files import write_files
-from lakehouse.errors import SluiceError
-from lakehouse.lake import CORRECTS, DELIVERY, LINE, MALFORMED, RESCUED
-from lakehouse.ledger.deliveries import Delivery, State
-from lakehouse.run import Run
-from quarantine.edits import Edits
-from quarantine.queries import Selection, rows_sql
-from quarantine.reader import Reader
-from quarantine.table import ID, STATUS, RowStatus, stored_name
+from sluice.bronze.formats.records import Chunk
+from sluice.bronze.typed_rows import typed_rows
+from sluice.bronze.values.conversion import as_text
+from sluice.bronze.values.rescued import rescued_column, rescued_values
+from sluice.bronze.values.spellings import decide
+from sluice.lakehouse.contract.model import Column, Contract
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.reader.duckdb_reader import Reader
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.arrays import flat, only_where, trimmed
+from sluice.lakehouse.tables.data_files import write_files
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, MALFORMED, RESCUED, stored_name
+from sluice.quarantine.edits import Edits
+from sluice.quarantine.queries import Selection, rows_sql
+from sluice.quarantine.table import ID, STATUS, RowStatus
 
 
 @dataclass(frozen=True)

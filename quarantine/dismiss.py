@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from lakehouse.lake import DELIVERY, LINE
-from lakehouse.run import Run
-from quarantine.queries import Selection, rows_sql
-from quarantine.reader import Reader
-from quarantine.table import Closing, RowStatus, close_rows
+from sluice.lakehouse.reader.duckdb_reader import Reader
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.lake import DELIVERY, LINE
+from sluice.quarantine.queries import Selection, rows_sql
+from sluice.quarantine.table import Closing, RowStatus, close_rows
 
 
 def dismiss(run: Run, reader: Reader, selection: Selection) -> int:

@@ -8,19 +8,19 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from bronze.formats.opening import open_source
-from bronze.formats.source import Unreadable, distinct_names
-from bronze.typed_rows import Matcher
-from bronze.values.conversion import as_text
-from lakehouse import storage
-from lakehouse.contract.model import Contract, Reading, name_key
-from lakehouse.errors import SluiceError, did_you_mean
-from lakehouse.gates import MASK
-from lakehouse.lake import LINE
-from quarantine.export import GUARD
-from quarantine.queries import Selection, cell_sql, rows_sql
-from quarantine.reader import Reader, name_sql, one_expression
-from quarantine.table import ID, STATUS, parse_id, stored_name
+from sluice.bronze.formats.opening import open_source
+from sluice.bronze.formats.records import Unreadable, distinct_names
+from sluice.bronze.typed_rows import Matcher
+from sluice.bronze.values.conversion import as_text
+from sluice.lakehouse import storage
+from sluice.lakehouse.contract.model import Contract, Reading, name_key
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression
+from sluice.lakehouse.tables.lake import LINE, stored_name
+from sluice.quarantine.export import GUARD
+from sluice.quarantine.queries import Selection, cell_sql, rows_sql
+from sluice.quarantine.table import ID, STATUS, parse_id
 
 _NOT_VALUES = {name_key(name) for name in (ID, "reasons", STATUS)}
 

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from lakehouse.contract.types import is_number
-from lakehouse.errors import SluiceError
-from lakehouse.gates import MASK
-from quarantine.queries import Selection, count, sheet_sql
-from quarantine.reader import Reader
-from quarantine.table import stored_name
+from sluice.lakehouse.contract.types import is_number
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.reader.duckdb_reader import Reader
+from sluice.lakehouse.tables.lake import stored_name
+from sluice.quarantine.queries import Selection, count, sheet_sql
 
 GUARD = "'"
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767

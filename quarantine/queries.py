@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from lakehouse.lake import DELIVERY, LINE, RESCUED
-from quarantine.reader import Reader, name_sql, one_expression, text_sql
-from quarantine.table import ID, QUARANTINED_AT, SOURCE_FILE, STATUS, RowStatus, layout_of, stored_name
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression, text_sql
+from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED, stored_name
+from sluice.quarantine.table import ID, QUARANTINED_AT, SOURCE_FILE, STATUS, RowStatus, layout_of
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from enum import StrEnum
 
 import pyarrow as pa
 
-from lakehouse.data_files import DataFile, Layout, batches, open_parquet, write_files
-from lakehouse.lake import CORRECTS, DELIVERY, LINE, RESCUED, Lake
+from sluice.lakehouse.tables.data_files import DataFile, Layout, batches, open_parquet, write_files
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED, Lake, stored_name
 
 ID, STATUS = "quarantine_id", "status"
 SOURCE_FILE, RUN_ID, QUARANTINED_AT = "_source_file", "_run_id", "_quarantined_at"
@@ -24,11 +24,6 @@ class RowStatus(StrEnum):
     REDRIVEN = "redriven"
     DISMISSED = "dismissed"
     SUPERSEDED = "superseded"
-
-
-def stored_name(column: str) -> str:
-    """The name of a feed's column in quarantine, which has a `status` of its own."""
-    return f"source_{column}" if column.casefold() == STATUS else column
 
 
 def id_prefix(delivery: str) -> str:

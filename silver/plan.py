@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from lakehouse.errors import SluiceError
-from lakehouse.ledger.deliveries import Delivery, State
-from lakehouse.run import Run
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.run import Run
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from pipelines.demo import write_small_contract
-from pipelines.sample_trips import write_month
+from sluice.pipelines.demo.sample_trips import write_month
+from sluice.pipelines.demo.story import write_small_contract
 from tests.feeds import PAYMENTS, SHARED, Feed
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

@@ -13,7 +13,7 @@ import pyarrow as pa
 import yaml
 from deltalake import DeltaTable
 
-from pipelines.cli import main
+from sluice.pipelines.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lakehouse.contract.model import Contract
-from lakehouse.sql.functions import FUNCTIONS
-from pipelines.arguments import build_parser
+from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.sql.functions import FUNCTIONS
+from sluice.pipelines.cli.arguments import build_parser
 from tests.feeds import ROOT, SLUICE, process
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

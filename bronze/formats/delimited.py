@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bronze.formats.source import MAX_LINE_BYTES, Chunk, Source, Unreadable, distinct_names, line_too_long
-from lakehouse.arrays import flat, only_where, text_bytes, trimmed
-from lakehouse.contract.model import Reading
-from lakehouse.contract.references import MAX_COLUMNS
-from lakehouse.engines.base import read_ahead
+from sluice.bronze.formats.records import MAX_LINE_BYTES, Chunk, Source, Unreadable, distinct_names, line_too_long
+from sluice.lakehouse.contract.model import Reading
+from sluice.lakehouse.contract.references import MAX_COLUMNS
+from sluice.lakehouse.engines.base import read_ahead
+from sluice.lakehouse.tables.arrays import flat, only_where, text_bytes, trimmed
 
 MAX_TITLE_LINES = 100
 MAX_RECORD_LINES = 2_000

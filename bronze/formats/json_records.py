@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from bronze.formats.source import MAX_LINE_BYTES, MAX_NESTING, Chunk, Source, Unreadable, line_too_long
-from lakehouse.contract.model import name_key
-from lakehouse.contract.references import MAX_COLUMNS
-from lakehouse.lake import MALFORMED
+from sluice.bronze.formats.records import MAX_LINE_BYTES, MAX_NESTING, Chunk, Source, Unreadable, line_too_long
+from sluice.lakehouse.contract.model import name_key
+from sluice.lakehouse.contract.references import MAX_COLUMNS
+from sluice.lakehouse.tables.lake import MALFORMED
 
 _CHUNK_RECORDS = 50_000
 _CHUNK_CELLS = 2_000_000

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
-from bronze.formats.delimited import read_delimited
-from bronze.formats.json_records import read_json
-from bronze.formats.parquet import read_parquet_source
-from bronze.formats.source import MAX_TEXT_BYTES, Source, Unreadable
-from lakehouse import storage
-from lakehouse.contract.model import Reading
+from sluice.bronze.formats.delimited import read_delimited
+from sluice.bronze.formats.json_records import read_json
+from sluice.bronze.formats.parquet import read_parquet_source
+from sluice.bronze.formats.records import MAX_TEXT_BYTES, Source, Unreadable
+from sluice.lakehouse import storage
+from sluice.lakehouse.contract.model import Reading
 
 _GZIP = b"\x1f\x8b"
 _OTHER_FORMATS = {

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pyarrow as pa
 
-from bronze.formats.source import MAX_NESTING, Chunk, Source, Unreadable, distinct_names
-from lakehouse import storage
-from lakehouse.arrays import flat
-from lakehouse.contract.types import is_text
-from lakehouse.data_files import batches, open_parquet
+from sluice.bronze.formats.records import MAX_NESTING, Chunk, Source, Unreadable, distinct_names
+from sluice.lakehouse import storage
+from sluice.lakehouse.contract.types import is_text
+from sluice.lakehouse.tables.arrays import flat
+from sluice.lakehouse.tables.data_files import batches, open_parquet
 
 # Both engines and delta-rs read these alike.
 _PORTABLE_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}

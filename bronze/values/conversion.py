@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bronze.values.dates import INSTANT, WALL_CLOCK, parse_times
-from bronze.values.numbers import NumberSpelling, parse_numbers, to_float32
-from lakehouse.arrays import map_distinct, only_where, text_bytes, trimmed
-from lakehouse.contract.model import Column
-from lakehouse.contract.types import is_number, is_text
+from sluice.bronze.values.dates import INSTANT, WALL_CLOCK, parse_times
+from sluice.bronze.values.numbers import NumberSpelling, parse_numbers, to_float32
+from sluice.lakehouse.contract.model import Column
+from sluice.lakehouse.contract.types import is_number, is_text
+from sluice.lakehouse.tables.arrays import map_distinct, only_where, text_bytes, trimmed
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0"), False

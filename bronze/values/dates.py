@@ -9,7 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakehouse.arrays import only_where, text_bytes
+from sluice.lakehouse.tables.arrays import only_where, text_bytes
 
 WALL_CLOCK, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
 

@@ -11,7 +11,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakehouse.arrays import map_distinct, only_where, text_bytes
+from sluice.lakehouse.tables.arrays import map_distinct, only_where, text_bytes
 
 _SYMBOLS = "$€£¥₹"
 _NUMBER = re.compile(r"(?P<sign>[+-]?)(?P<whole>[\d.,' ]*?)(?:MARK(?P<part>\d*))?(?:[eE](?P<power>[+-]?\d{1,3}))?")

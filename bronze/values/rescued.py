@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakehouse.arrays import map_distinct, only_where, text_bytes
+from sluice.lakehouse.tables.arrays import map_distinct, only_where, text_bytes
 
 _NEEDS_NO_ESCAPE = bytes(byte for byte in range(0x20, 0x100) if byte not in b'"\\')
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from bronze.values.conversion import Spelling
-from bronze.values.dates import DateEvidence
-from bronze.values.numbers import NumberEvidence, NumberSpelling, leading_mark
-from lakehouse.arrays import text_bytes
-from lakehouse.contract.model import Column
-from lakehouse.contract.types import is_number
+from sluice.bronze.values.conversion import Spelling
+from sluice.bronze.values.dates import DateEvidence
+from sluice.bronze.values.numbers import NumberEvidence, NumberSpelling, leading_mark
+from sluice.lakehouse.contract.model import Column
+from sluice.lakehouse.contract.types import is_number
+from sluice.lakehouse.tables.arrays import text_bytes
 
 Text = tuple[str, pa.Array, pa.Array]  # a column's name, some of its values, and their lines
 

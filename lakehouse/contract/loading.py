@@ -8,10 +8,10 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from lakehouse.contract.model import Contract, Section, place_in
-from lakehouse.contract.references import check_references
-from lakehouse.errors import SluiceError, did_you_mean
-from lakehouse.storage import locate
+from sluice.lakehouse.contract.model import Contract, Section, place_in
+from sluice.lakehouse.contract.references import check_references
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.storage import locate
 
 MAX_CONTRACT_VALUES = 100_000
 MAX_CONTRACT_DEPTH = 20

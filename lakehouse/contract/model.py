@@ -15,9 +15,9 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
-from lakehouse.contract.types import arrow_type, canonical_type
-from lakehouse.expressions import mentioned
-from lakehouse.period import Every
+from sluice.lakehouse.contract.period import Every
+from sluice.lakehouse.contract.types import arrow_type, canonical_type
+from sluice.lakehouse.sql.text import mentioned
 
 TAG_COLUMNS = ("is_valid", "reason", "reasons")
 NAMED_FORMATS = ("day_first", "month_first", "epoch_seconds", "epoch_millis", "spreadsheet_serial")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
-from lakehouse.contract.model import TAG_COLUMNS, Column, Contract, Gate, Rule, name_key
-from lakehouse.contract.types import is_number
-from lakehouse.errors import SluiceError, did_you_mean
-from lakehouse.expressions import uses_period
+from sluice.lakehouse.contract.model import TAG_COLUMNS, Column, Contract, Gate, Rule, name_key
+from sluice.lakehouse.contract.types import is_number
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.sql.text import uses_period
 
 RESERVED_COLUMNS = (*TAG_COLUMNS, "quarantine_id")
 BUILT_IN_REASONS = ("malformed_record", "duplicate_row", "duplicate_key")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from lakehouse.contract.model import TAG_COLUMNS, Contract
-from lakehouse.dialect import parsed
-from lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.reader.dialect import parsed
 
 # Words that Spark reads as units or functions where the parser may see a column.
 _NOT_COLUMNS = {"year", "quarter", "month", "week", "day", "hour", "minute", "second", "current_user", "user"}

@@ -4,7 +4,7 @@ import re
 
 import pyarrow as pa
 
-from lakehouse.errors import did_you_mean
+from sluice.lakehouse.errors import did_you_mean
 
 _ARROW = {
     "string": pa.string(),

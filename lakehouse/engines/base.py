@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import pyarrow as pa
 
-from lakehouse import storage
-from lakehouse.bronze_rows import Piece
-from lakehouse.contract.types import sql_type
-from lakehouse.data_files import open_parquet
-from lakehouse.expressions import quoted
+from sluice.lakehouse import storage
+from sluice.lakehouse.contract.types import sql_type
+from sluice.lakehouse.sql.text import quoted
+from sluice.lakehouse.tables.data_files import open_parquet
+from sluice.lakehouse.tables.pieces import Piece
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -60,7 +60,7 @@ class Engine(ABC):
         session = self._start()
         session.conf.set("spark.sql.session.timeZone", "UTC")
         session.conf.set("spark.sql.ansi.enabled", "true")
-        importlib.import_module("lakehouse.engines.queries")  # The SQL parser is slow to import, too.
+        importlib.import_module("sluice.lakehouse.engines.queries")  # The SQL parser is slow to import, too.
         return session
 
     @property

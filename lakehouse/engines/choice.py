@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lakehouse.engines.base import Engine
-from lakehouse.engines.sail import SailEngine
-from lakehouse.engines.spark import SparkEngine, is_submitted
+from sluice.lakehouse.engines.base import Engine
+from sluice.lakehouse.engines.sail import SailEngine
+from sluice.lakehouse.engines.spark import SparkEngine, is_submitted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

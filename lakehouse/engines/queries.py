@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lakehouse.engines.user_sql import Tables, query
-from lakehouse.errors import SluiceError
-from lakehouse.expressions import enclosed
-from lakehouse.sql.amendments import Meaning
-from lakehouse.sql.translation import Untranslatable
+from sluice.lakehouse.engines.user_sql import Tables, query
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.text import enclosed
+from sluice.lakehouse.sql.translation import Untranslatable
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame

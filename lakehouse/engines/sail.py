@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 
-from lakehouse import storage
-from lakehouse.bronze_rows import Piece, read_piece
-from lakehouse.data_files import gathered
-from lakehouse.engines.base import CORES, Engine, UserFunction, ddl
+from sluice.lakehouse import storage
+from sluice.lakehouse.engines.base import CORES, Engine, UserFunction, ddl
+from sluice.lakehouse.tables.data_files import gathered
+from sluice.lakehouse.tables.pieces import Piece, read_piece
 
 if TYPE_CHECKING:
     from pysail.spark import SparkConnectServer
@@ -60,7 +60,7 @@ class SailEngine(Engine):
             self._server = None
 
     def call(self, function: UserFunction, tables: Mapping[str, DataFrame]) -> DataFrame:
-        from lakehouse.engines.sail_functions import call
+        from sluice.lakehouse.engines.sail_functions import call
 
         return call(self.session, function, tables)
 

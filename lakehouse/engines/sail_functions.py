@@ -13,13 +13,13 @@ from pyspark.sql.connect import plan as logical
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.dataframe import DataFrame as ConnectFrame
 
-from lakehouse.engines.base import UserFunction
-from lakehouse.engines.user_sql import Tables, view_of, with_types
-from lakehouse.sql.amendments import Meaning
-from lakehouse.sql.plans import Plans
-from lakehouse.sql.scope import Frame, Statement, View
-from lakehouse.sql.translation import printed, refusing, require_known_tables
-from lakehouse.sql.types import Unsupported
+from sluice.lakehouse.engines.base import UserFunction
+from sluice.lakehouse.engines.user_sql import Tables, view_of, with_types
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.plans import Plans
+from sluice.lakehouse.sql.scope import Frame, Statement, View
+from sluice.lakehouse.sql.translation import printed, refusing, require_known_tables
+from sluice.lakehouse.sql.types import Unsupported
 
 _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 

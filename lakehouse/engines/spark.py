@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from lakehouse import storage
-from lakehouse.bronze_rows import Piece
-from lakehouse.engines.base import Engine, Result, Task, UserFunction, ddl
-from lakehouse.errors import SluiceError
-from lakehouse.expressions import quoted
-from lakehouse.lake import DELIVERY, LINE
+from sluice.lakehouse import storage
+from sluice.lakehouse.engines.base import Engine, Result, Task, UserFunction, ddl
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.sql.text import quoted
+from sluice.lakehouse.tables.lake import DELIVERY, LINE
+from sluice.lakehouse.tables.pieces import Piece
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -76,7 +76,7 @@ class SparkEngine(Engine):
         from pyspark.sql import SparkSession
 
         _require_java()
-        lines = resources.files("conf").joinpath("spark.properties").read_text().splitlines()
+        lines = resources.files("sluice.conf").joinpath("spark.properties").read_text().splitlines()
         settings = dict(line.split(None, 1) for line in lines if line.strip() and not line.startswith("#"))
         if self._uses_s3:
             settings["spark.jars.packages"] += f",{_S3_PACKAGE}"
@@ -118,7 +118,7 @@ class SparkEngine(Engine):
         return results  # type: ignore[return-value]
 
     def call(self, function: UserFunction, tables: Mapping[str, DataFrame]) -> DataFrame:
-        from lakehouse.engines.user_sql import require_only
+        from sluice.lakehouse.engines.user_sql import require_only
 
         for name, rows in tables.items():
             rows.createOrReplaceTempView(name)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark.errors import PySparkException
 
-from lakehouse.expressions import enclosed, mentioned
-from lakehouse.sql.amendments import Meaning
-from lakehouse.sql.scope import View
-from lakehouse.sql.translation import Source, Untranslatable, for_sail, for_spark, untracked
-from lakehouse.sql.types import UNKNOWN, VOID, Type, from_json
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.scope import View
+from sluice.lakehouse.sql.text import enclosed, mentioned
+from sluice.lakehouse.sql.translation import Source, Untranslatable, for_sail, for_spark, untracked
+from sluice.lakehouse.sql.types import UNKNOWN, VOID, Type, from_json
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

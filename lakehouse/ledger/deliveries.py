@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cached_property
 
-from lakehouse.errors import SluiceError
-from lakehouse.lake import Lake
-from lakehouse.ledger.records import Records
-from lakehouse.table import ABSENT, Author, Table
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import ABSENT, Author, Table
 
 
 class State(StrEnum):

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from lakehouse.data_files import DataFile, Layout, python_values, read_parquet, write_files
-from lakehouse.table import Author, Table
+from sluice.lakehouse.tables.data_files import DataFile, Layout, python_values, read_parquet, write_files
+from sluice.lakehouse.tables.table import Author, Table
 
 _TYPES = {
     str: pa.string(),

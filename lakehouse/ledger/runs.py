@@ -7,11 +7,11 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from lakehouse.data_files import DataFile
-from lakehouse.errors import SluiceError
-from lakehouse.lake import Lake
-from lakehouse.ledger.records import Records
-from lakehouse.table import ABSENT, Author
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.tables.data_files import DataFile
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import ABSENT, Author
 
 
 class Status(StrEnum):

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from lakehouse.sql.casts import parsed_as
-from lakehouse.sql.functions.arithmetic import quotient_type
-from lakehouse.sql.tree import Aggregate, Column, Expr, Literal, Refused, Subquery, Variable
-from lakehouse.sql.types import BIGINT, DATE, MAX_DIGITS, STRING, UNKNOWN, Type, decimal
+from sluice.lakehouse.sql.casts import parsed_as
+from sluice.lakehouse.sql.functions.arithmetic import quotient_type
+from sluice.lakehouse.sql.tree import Aggregate, Column, Expr, Literal, Refused, Subquery, Variable
+from sluice.lakehouse.sql.types import BIGINT, DATE, MAX_DIGITS, STRING, UNKNOWN, Type, decimal
 
 _QUOTIENT = decimal(28, 10)
 _MEAN_PLACES = 12

@@ -2,8 +2,8 @@
 
 from sqlglot import exp
 
-from lakehouse.sql.parsing import require_only, written
-from lakehouse.sql.types import Unsupported
+from sluice.lakehouse.sql.parsing import require_only, written
+from sluice.lakehouse.sql.types import Unsupported
 
 _OPERATORS = {
     "add": "+",

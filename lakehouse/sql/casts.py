@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 
-from lakehouse.sql.literals import fits, literal, zero
-from lakehouse.sql.tree import Call, Cast, Expr, Literal, Variable
-from lakehouse.sql.types import (
+from sluice.lakehouse.sql.literals import fits, literal, zero
+from sluice.lakehouse.sql.tree import Call, Cast, Expr, Literal, Variable
+from sluice.lakehouse.sql.types import (
     BIGINT,
     BINARY,
     BITS,

@@ -8,12 +8,12 @@ from pyspark.sql.connect.proto import Expression
 from pyspark.sql.connect.types import proto_schema_to_pyspark_data_type
 from sqlglot import exp
 
-from lakehouse.sql import types
-from lakehouse.sql.literals import NULL, exact, literal
-from lakehouse.sql.parsing import parse
-from lakehouse.sql.scalars import BOUND, PLAN
-from lakehouse.sql.tree import Literal
-from lakehouse.sql.types import Unsupported
+from sluice.lakehouse.sql import types
+from sluice.lakehouse.sql.literals import NULL, exact, literal
+from sluice.lakehouse.sql.parsing import parse
+from sluice.lakehouse.sql.scalars import BOUND, PLAN
+from sluice.lakehouse.sql.tree import Literal
+from sluice.lakehouse.sql.types import Unsupported
 
 _PLAIN = {"boolean": types.BOOLEAN, "byte": types.TINYINT, "short": types.SMALLINT, "integer": types.INT}
 _PLAIN |= {"long": types.BIGINT, "float": types.FLOAT, "double": types.DOUBLE, "day_time_interval": types.DURATION}

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from lakehouse.sql.casts import cast
-from lakehouse.sql.functions import resolve
-from lakehouse.sql.functions.logic import comparable
-from lakehouse.sql.literals import NULL, literal
-from lakehouse.sql.scope import Field, Frame, View, mistake
-from lakehouse.sql.tree import (
+from sluice.lakehouse.sql.casts import cast
+from sluice.lakehouse.sql.functions import resolve
+from sluice.lakehouse.sql.functions.logic import comparable
+from sluice.lakehouse.sql.literals import NULL, literal
+from sluice.lakehouse.sql.scope import Field, Frame, View, mistake
+from sluice.lakehouse.sql.tree import (
     ONE_ROW,
     Aggregate,
     Cast,
@@ -27,8 +27,17 @@ from lakehouse.sql.tree import (
     Union,
     Window,
 )
-from lakehouse.sql.types import BOOLEAN, INT, TIMESTAMP, TIMESTAMP_NTZ, TINYINT, UNKNOWN, Unsupported, common_type
-from lakehouse.sql.windows import modified, windowed
+from sluice.lakehouse.sql.types import (
+    BOOLEAN,
+    INT,
+    TIMESTAMP,
+    TIMESTAMP_NTZ,
+    TINYINT,
+    UNKNOWN,
+    Unsupported,
+    common_type,
+)
+from sluice.lakehouse.sql.windows import modified, windowed
 
 ASCENDING = "asc nulls first"
 

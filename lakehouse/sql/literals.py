@@ -5,8 +5,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from lakehouse.sql.tree import Expr, Literal
-from lakehouse.sql.types import (
+from sluice.lakehouse.sql.tree import Expr, Literal
+from sluice.lakehouse.sql.types import (
     BIGINT,
     BITS,
     BOOLEAN,

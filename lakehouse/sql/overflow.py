@@ -2,8 +2,8 @@
 
 from sqlglot import exp
 
-from lakehouse.sql.parsing import parse, written
-from lakehouse.sql.types import Unsupported
+from sluice.lakehouse.sql.parsing import parse, written
+from sluice.lakehouse.sql.types import Unsupported
 
 _TRIED: dict[type[exp.Expr], str] = {exp.Add: "try_add", exp.Sub: "try_subtract", exp.Mul: "try_multiply"}
 

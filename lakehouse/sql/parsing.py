@@ -9,7 +9,7 @@ from sqlglot.dialects.spark import Spark
 from sqlglot.generators.spark import SparkGenerator
 from sqlglot.parsers.spark import SparkParser
 
-from lakehouse.sql.types import MAX_DIGITS, SIMPLE, UNKNOWN, Type, Unsupported, decimal
+from sluice.lakehouse.sql.types import MAX_DIGITS, SIMPLE, UNKNOWN, Type, Unsupported, decimal
 
 _WITH_KEYWORDS = ("CAST", "TRY_CAST", "EXTRACT", "TRIM", "SUBSTRING", "SUBSTR", "POSITION", "OVERLAY")
 _TYPE_NAMES = {"text": "string", "timestamptz": "timestamp", "timestampltz": "timestamp", "null": "void"}

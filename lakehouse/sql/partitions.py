@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from lakehouse.sql import printing
-from lakehouse.sql.amendments import Meaning
-from lakehouse.sql.parsing import written
-from lakehouse.sql.scope import Frame, View
-from lakehouse.sql.translation import Source, Untranslatable
-from lakehouse.sql.tree import (
+from sluice.lakehouse.sql import printing
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.parsing import written
+from sluice.lakehouse.sql.scope import Frame, View
+from sluice.lakehouse.sql.translation import Source, Untranslatable
+from sluice.lakehouse.sql.tree import (
     Call,
     Column,
     Explode,
@@ -25,7 +25,7 @@ from lakehouse.sql.tree import (
     Union,
     Window,
 )
-from lakehouse.sql.types import Unsupported
+from sluice.lakehouse.sql.types import Unsupported
 
 _KEEPING_THE_LEFT, _KEEPING_THE_RIGHT = ("inner", "left", "left semi", "left anti"), ("inner", "right")
 _NOT_OF_A_ROW = "its partition does not follow from a silver row alone"

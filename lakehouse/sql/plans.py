@@ -8,17 +8,17 @@ from typing import Any
 from pyspark.sql.connect.proto import Join, Relation, SetOperation
 from sqlglot import exp
 
-from lakehouse.sql import frames, queries, selects
-from lakehouse.sql.casts import cast
-from lakehouse.sql.columns import aliased, as_sql, constant, named, sorted_by
-from lakehouse.sql.functions import resolve
-from lakehouse.sql.literals import NULL, literal
-from lakehouse.sql.parsing import parse
-from lakehouse.sql.scalars import PLAN, bind, bind_condition, sort_by
-from lakehouse.sql.scope import Field, Frame, Scope, Statement, View
-from lakehouse.sql.translation import untracked
-from lakehouse.sql.tree import Expr, Limit
-from lakehouse.sql.types import INT, Unsupported
+from sluice.lakehouse.sql import frames, queries, selects
+from sluice.lakehouse.sql.casts import cast
+from sluice.lakehouse.sql.columns import aliased, as_sql, constant, named, sorted_by
+from sluice.lakehouse.sql.functions import resolve
+from sluice.lakehouse.sql.literals import NULL, literal
+from sluice.lakehouse.sql.parsing import parse
+from sluice.lakehouse.sql.scalars import PLAN, bind, bind_condition, sort_by
+from sluice.lakehouse.sql.scope import Field, Frame, Scope, Statement, View
+from sluice.lakehouse.sql.translation import untracked
+from sluice.lakehouse.sql.tree import Expr, Limit
+from sluice.lakehouse.sql.types import INT, Unsupported
 
 _JOINS = {
     Join.JOIN_TYPE_INNER: "inner",

@@ -4,9 +4,9 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from lakehouse.expressions import quoted
-from lakehouse.sql.scope import Frame
-from lakehouse.sql.tree import (
+from sluice.lakehouse.sql.scope import Frame
+from sluice.lakehouse.sql.text import quoted
+from sluice.lakehouse.sql.tree import (
     Aggregate,
     Column,
     Explode,
@@ -25,7 +25,7 @@ from lakehouse.sql.tree import (
     Union,
     Window,
 )
-from lakehouse.sql.types import UNKNOWN, Unsupported
+from sluice.lakehouse.sql.types import UNKNOWN, Unsupported
 
 MAX_CHARACTERS = 2_000_000
 _PLACEHOLDER = re.compile(r"@(\d+)")

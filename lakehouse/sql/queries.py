@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from lakehouse.sql import frames, selects
-from lakehouse.sql.calls import as_call
-from lakehouse.sql.literals import whole_of
-from lakehouse.sql.parsing import require_only, written
-from lakehouse.sql.scalars import bind, bind_condition
-from lakehouse.sql.scope import Field, Frame, Scope, Statement, View
-from lakehouse.sql.tree import ONE_ROW, Column, Refused, Scan
-from lakehouse.sql.types import BIGINT, UNKNOWN, Unsupported
+from sluice.lakehouse.sql import frames, selects
+from sluice.lakehouse.sql.calls import as_call
+from sluice.lakehouse.sql.literals import whole_of
+from sluice.lakehouse.sql.parsing import require_only, written
+from sluice.lakehouse.sql.scalars import bind, bind_condition
+from sluice.lakehouse.sql.scope import Field, Frame, Scope, Statement, View
+from sluice.lakehouse.sql.tree import ONE_ROW, Column, Refused, Scan
+from sluice.lakehouse.sql.types import BIGINT, UNKNOWN, Unsupported
 
 _ENDING = ("with_", "order", "limit", "offset")
 _CLAUSES = ("expressions", "from_", "joins", "laterals", "where", "group", "having", "qualify", "windows", "distinct")

@@ -7,15 +7,15 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from lakehouse.sql import literals, subqueries, windows
-from lakehouse.sql.amendments import Amendment, Meaning, amendment_of
-from lakehouse.sql.calls import as_call
-from lakehouse.sql.casts import cast, is_spelled_right
-from lakehouse.sql.functions import aggregates, logic, nested, resolve
-from lakehouse.sql.parsing import IS_SUFFIXED, parse, require_only, type_named, written
-from lakehouse.sql.scope import Scope
-from lakehouse.sql.tree import Call, Expr, Literal, Refused, Sort, Variable
-from lakehouse.sql.types import BOOLEAN, SIMPLE, UNKNOWN, Unsupported
+from sluice.lakehouse.sql import literals, subqueries, windows
+from sluice.lakehouse.sql.amendments import Amendment, Meaning, amendment_of
+from sluice.lakehouse.sql.calls import as_call
+from sluice.lakehouse.sql.casts import cast, is_spelled_right
+from sluice.lakehouse.sql.functions import aggregates, logic, nested, resolve
+from sluice.lakehouse.sql.parsing import IS_SUFFIXED, parse, require_only, type_named, written
+from sluice.lakehouse.sql.scope import Scope
+from sluice.lakehouse.sql.tree import Call, Expr, Literal, Refused, Sort, Variable
+from sluice.lakehouse.sql.types import BOOLEAN, SIMPLE, UNKNOWN, Unsupported
 
 PLAN, BOUND = "plan", "bound"  # in a node's meta: the DataFrame of a column, and a value that is typed already
 CASTS = (*(SIMPLE.keys() - {"void", "timestamp_ntz"}), "decimal")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from lakehouse.errors import did_you_mean
-from lakehouse.sql.amendments import Amendment, Meaning
-from lakehouse.sql.tree import Column, Expr, Refused, Relation, Sort
-from lakehouse.sql.types import UNKNOWN, Type
+from sluice.lakehouse.errors import did_you_mean
+from sluice.lakehouse.sql.amendments import Amendment, Meaning
+from sluice.lakehouse.sql.tree import Column, Expr, Refused, Relation, Sort
+from sluice.lakehouse.sql.types import UNKNOWN, Type
 
 
 @dataclass(frozen=True)

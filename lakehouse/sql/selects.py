@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from lakehouse.sql import frames
-from lakehouse.sql.functions import nested, resolve
-from lakehouse.sql.literals import literal, whole_of
-from lakehouse.sql.parsing import require_only, written
-from lakehouse.sql.scalars import bind, bind_condition, sort_by
-from lakehouse.sql.scope import Frame, Scope, mistake
-from lakehouse.sql.tree import Column, Explode, Expr, Filter, Limit, Refused, Sort
-from lakehouse.sql.types import UNKNOWN, Unsupported
+from sluice.lakehouse.sql import frames
+from sluice.lakehouse.sql.functions import nested, resolve
+from sluice.lakehouse.sql.literals import literal, whole_of
+from sluice.lakehouse.sql.parsing import require_only, written
+from sluice.lakehouse.sql.scalars import bind, bind_condition, sort_by
+from sluice.lakehouse.sql.scope import Frame, Scope, mistake
+from sluice.lakehouse.sql.tree import Column, Explode, Expr, Filter, Limit, Refused, Sort
+from sluice.lakehouse.sql.types import UNKNOWN, Unsupported
 
 Items = list[tuple[str, Expr]]
 _EXPLODING = ("explode", "explode_outer")

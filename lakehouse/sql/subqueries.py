@@ -2,11 +2,11 @@
 
 from sqlglot import exp
 
-from lakehouse.sql.functions import resolve
-from lakehouse.sql.literals import literal
-from lakehouse.sql.scope import Scope
-from lakehouse.sql.tree import Expr, Filter, Refused, Relation, Subquery
-from lakehouse.sql.types import BOOLEAN, UNKNOWN, Unsupported
+from sluice.lakehouse.sql.functions import resolve
+from sluice.lakehouse.sql.literals import literal
+from sluice.lakehouse.sql.scope import Scope
+from sluice.lakehouse.sql.tree import Expr, Filter, Refused, Relation, Subquery
+from sluice.lakehouse.sql.types import BOOLEAN, UNKNOWN, Unsupported
 
 
 def bind(node: exp.Expr, scope: Scope, sought: Expr | None) -> Expr:

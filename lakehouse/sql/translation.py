@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from lakehouse.errors import SluiceError
-from lakehouse.sql import printing
-from lakehouse.sql.amendments import Meaning
-from lakehouse.sql.parsing import parse, written
-from lakehouse.sql.queries import bind_query, scope_of
-from lakehouse.sql.scalars import bind
-from lakehouse.sql.scope import Field, Frame, Statement, View
-from lakehouse.sql.tree import ONE_ROW, Column, Expr, Refused
-from lakehouse.sql.types import UNKNOWN, Type, Unsupported
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.sql import printing
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.parsing import parse, written
+from sluice.lakehouse.sql.queries import bind_query, scope_of
+from sluice.lakehouse.sql.scalars import bind
+from sluice.lakehouse.sql.scope import Field, Frame, Statement, View
+from sluice.lakehouse.sql.tree import ONE_ROW, Column, Expr, Refused
+from sluice.lakehouse.sql.types import UNKNOWN, Type, Unsupported
 
 
 class Untranslatable(SluiceError):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
-from lakehouse.expressions import quoted
-from lakehouse.sql.types import Type
+from sluice.lakehouse.sql.text import quoted
+from sluice.lakehouse.sql.types import Type
 
 _NUMBERS = itertools.count()
 

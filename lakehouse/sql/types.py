@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from lakehouse.expressions import quoted
+from sluice.lakehouse.sql.text import quoted
 
 MAX_DIGITS = 38
 BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from lakehouse.sql.casts import cast, for_a_lambda
-from lakehouse.sql.functions import resolve
-from lakehouse.sql.functions.aggregates import SUM_OF_DOUBLES
-from lakehouse.sql.functions.logic import comparable, condition
-from lakehouse.sql.functions.signatures import placeholders
-from lakehouse.sql.tree import Aggregate, Call, Expr, Literal, Sort, Window
-from lakehouse.sql.types import BIGINT, DATE, DOUBLE, Unsupported, array
+from sluice.lakehouse.sql.casts import cast, for_a_lambda
+from sluice.lakehouse.sql.functions import resolve
+from sluice.lakehouse.sql.functions.aggregates import SUM_OF_DOUBLES
+from sluice.lakehouse.sql.functions.logic import comparable, condition
+from sluice.lakehouse.sql.functions.signatures import placeholders
+from sluice.lakehouse.sql.tree import Aggregate, Call, Expr, Literal, Sort, Window
+from sluice.lakehouse.sql.types import BIGINT, DATE, DOUBLE, Unsupported, array
 
 Bound = str | tuple[Expr, str]  # such as "current row", or a distance and "preceding"
 Span = tuple[str, Bound, Bound]

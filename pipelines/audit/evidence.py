@@ -5,13 +5,13 @@ from importlib import resources
 
 import jinja2
 
-from lakehouse.gates import shown
-from lakehouse.lake import Lake
-from lakehouse.ledger.deliveries import Ledger
-from lakehouse.ledger.records import Records
-from lakehouse.ledger.runs import ContractText, RunLog
-from lakehouse.reveals import Reveal
-from pipelines.audit.history import Version, readable_tables
+from sluice.lakehouse.gates import shown
+from sluice.lakehouse.ledger.deliveries import Ledger
+from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.ledger.reveals import Reveal
+from sluice.lakehouse.ledger.runs import ContractText, RunLog
+from sluice.lakehouse.tables.lake import Lake
+from sluice.pipelines.audit.history import Version, readable_tables
 
 
 def evidence_page(lake: Lake, versions: list[Version]) -> str:

@@ -5,10 +5,10 @@ import itertools
 from dataclasses import dataclass
 from datetime import datetime
 
-from lakehouse.errors import SluiceError, did_you_mean
-from lakehouse.lake import Lake
-from lakehouse.ledger.runs import RunLog, RunRecord
-from lakehouse.table import Commit, Table
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.ledger.runs import RunLog, RunRecord
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import Commit, Table
 
 
 @dataclass(frozen=True)

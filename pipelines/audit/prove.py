@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from lakehouse.data_files import digest_in_name, file_digest
-from lakehouse.engines.base import in_threads
-from lakehouse.errors import SluiceError
-from lakehouse.lake import Lake
-from lakehouse.ledger.runs import RunLog, RunRecord, Status
-from lakehouse.table import ABSENT, Table
-from quarantine.reader import Reader
+from sluice.lakehouse.engines.base import in_threads
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.runs import RunLog, RunRecord, Status
+from sluice.lakehouse.reader.duckdb_reader import Reader
+from sluice.lakehouse.tables.data_files import digest_in_name, file_digest
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import ABSENT, Table
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
-from gold.aggregate import aggregate
-from gold.definition import EDITION, SILVER_VERSION, define, last_build
-from gold.difference import differing_rows
-from gold.gates import side_totals
-from gold.silver_rows import silver_at
-from lakehouse.data_files import read_parquet
-from lakehouse.engines.queries import planning, running
-from lakehouse.expressions import mentioned
-from lakehouse.gates import agree, shown
-from lakehouse.lookup_tables import lookup_frames
-from lakehouse.run import SQL_EDITION, LookupFile, Run
-from lakehouse.table import Table
+from sluice.gold.aggregate import aggregate
+from sluice.gold.difference import differing_rows
+from sluice.gold.gates import side_totals
+from sluice.gold.model import EDITION, SILVER_VERSION, define, last_build
+from sluice.gold.silver_rows import silver_at
+from sluice.lakehouse.engines.queries import planning, running
+from sluice.lakehouse.gates import agree, shown
+from sluice.lakehouse.run import SQL_EDITION, LookupFile, Run
+from sluice.lakehouse.sql.text import mentioned
+from sluice.lakehouse.tables.data_files import read_parquet
+from sluice.lakehouse.tables.lookups import lookup_frames
+from sluice.lakehouse.tables.table import Table
 
 
 def kept_lookups(run: Run, facts: Mapping[str, str]) -> dict[str, LookupFile]:

@@ -5,13 +5,13 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from gold.definition import SILVER_VERSION, last_build
-from lakehouse.dialect import as_duckdb
-from lakehouse.errors import SluiceError, did_you_mean
-from lakehouse.lake import CORRECTS, DELIVERY, LINE, Lake
-from lakehouse.ledger.deliveries import Ledger, State
-from quarantine.reader import Reader, name_sql, one_expression, text_sql
-from quarantine.table import ID, STATUS, parse_id
+from sluice.gold.model import SILVER_VERSION, last_build
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.ledger.deliveries import Ledger, State
+from sluice.lakehouse.reader.dialect import as_duckdb
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression, text_sql
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, Lake
+from sluice.quarantine.table import ID, STATUS, parse_id
 
 _ROW_ID = f"'q-' || {DELIVERY} || '-' || {LINE}"
 MOST_ROWS = 1000

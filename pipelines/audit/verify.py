@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from lakehouse.engines.base import in_threads
-from lakehouse.errors import SluiceError
-from lakehouse.lake import CORRECTS, DELIVERY, LINE, Lake
-from lakehouse.ledger.deliveries import State
-from lakehouse.ledger.runs import RunRecord, Status
-from lakehouse.run import Run
-from lakehouse.table import ABSENT, Table
-from pipelines.audit.prove import file_problem
-from pipelines.audit.rebuild import gold_problems, kept_lookups
-from quarantine.reader import Reader, name_sql
-from quarantine.table import ID, STATUS, RowStatus, stored_name
+from sluice.lakehouse.engines.base import in_threads
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.deliveries import State
+from sluice.lakehouse.ledger.runs import RunRecord, Status
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, Lake, stored_name
+from sluice.lakehouse.tables.table import ABSENT, Table
+from sluice.pipelines.audit.prove import file_problem
+from sluice.pipelines.audit.rebuild import gold_problems, kept_lookups
+from sluice.quarantine.table import ID, STATUS, RowStatus
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lakehouse.contract.model import name_key
-from pipelines.starter import meanings
-from pipelines.starter.names import in_sql, unused
+from sluice.lakehouse.contract.model import name_key
+from sluice.pipelines.starter import meanings
+from sluice.pipelines.starter.names import in_sql, unused
 
 
 def first_time(types: Mapping[str, str]) -> str | None:

@@ -9,15 +9,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lakehouse.contract.model import Contract, name_key
-from lakehouse.contract.references import check_references
-from lakehouse.errors import SluiceError
-from pipelines.starter.draft import Draft, Entry, column_entry
-from pipelines.starter.first_gold import first_gold
-from pipelines.starter.names import column_names, feed_name, unused
-from pipelines.starter.odcs_columns import Body, NotCarried, column_settings, constraints
-from pipelines.starter.odcs_model import DataContract, Part, Quality, SchemaObject, load_odcs
-from pipelines.starter.odcs_quality import translate
+from sluice.lakehouse.contract.model import Contract, name_key
+from sluice.lakehouse.contract.references import check_references
+from sluice.lakehouse.errors import SluiceError
+from sluice.pipelines.starter.draft import Draft, Entry, column_entry
+from sluice.pipelines.starter.first_gold import first_gold
+from sluice.pipelines.starter.names import column_names, feed_name, unused
+from sluice.pipelines.starter.odcs_columns import Body, NotCarried, column_settings, constraints
+from sluice.pipelines.starter.odcs_model import DataContract, Part, Quality, SchemaObject, load_odcs
+from sluice.pipelines.starter.odcs_quality import translate
 
 
 def draft_from_odcs(path: str, feed: str | None) -> Draft:

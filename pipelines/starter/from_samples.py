@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.starter import suggestions
-from pipelines.starter.draft import Draft, Entry, column_entry
-from pipelines.starter.first_gold import first_amount, first_gold, first_time
-from pipelines.starter.names import aliases
-from pipelines.starter.profile import Profile, profile
-from pipelines.starter.samples import Sample, read_sample
+from sluice.pipelines.starter import suggestions
+from sluice.pipelines.starter.draft import Draft, Entry, column_entry
+from sluice.pipelines.starter.first_gold import first_amount, first_gold, first_time
+from sluice.pipelines.starter.names import aliases
+from sluice.pipelines.starter.profile import Profile, profile
+from sluice.pipelines.starter.samples import Sample, read_sample
 
 _MAX_PARTITIONS = 1_000
 _MAX_FILE_NOTES = 10

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from bronze.formats.opening import open_source
-from bronze.formats.source import Source, Unreadable, distinct_names
-from lakehouse.contract.model import Reading
+from sluice.bronze.formats.opening import open_source
+from sluice.bronze.formats.records import Source, Unreadable, distinct_names
+from sluice.lakehouse.contract.model import Reading
 
 _VALUE = re.compile(r"(?!(19|20)\d\d$)[-+($€£]*\d[\d.,:/ TZ+-]*[)%€]?")  # a number or a date, but not a year
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.starter.names import words
+from sluice.pipelines.starter.names import words
 
 
 def _vocabulary(text: str) -> frozenset[str]:

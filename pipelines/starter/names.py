@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 
 from sqlglot.dialects.spark import Spark
 
-from lakehouse.contract.model import name_key
-from lakehouse.contract.references import RESERVED_COLUMNS
-from lakehouse.expressions import quoted
+from sluice.lakehouse.contract.model import name_key
+from sluice.lakehouse.contract.references import RESERVED_COLUMNS
+from sluice.lakehouse.sql.text import quoted
 
 _VALID = re.compile(r"[^\W\d_]\w*")
 _MAX_LENGTH = 100

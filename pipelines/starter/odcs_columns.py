@@ -9,13 +9,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bronze.values.conversion import Spelling, convert
-from lakehouse.contract.model import Column
-from lakehouse.contract.types import is_number
-from lakehouse.expressions import literal
-from pipelines.starter import meanings
-from pipelines.starter.names import aliases, in_sql
-from pipelines.starter.odcs_model import Property, TypeOptions
+from sluice.bronze.values.conversion import Spelling, convert
+from sluice.lakehouse.contract.model import Column
+from sluice.lakehouse.contract.types import is_number
+from sluice.lakehouse.sql.text import literal
+from sluice.pipelines.starter import meanings
+from sluice.pipelines.starter.names import aliases, in_sql
+from sluice.pipelines.starter.odcs_model import Property, TypeOptions
 
 _LOGICAL = {"string": "string", "integer": "bigint", "number": "double", "boolean": "boolean", "date": "date"}
 _PHYSICAL = {

@@ -7,7 +7,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from lakehouse.errors import SluiceError
+from sluice.lakehouse.errors import SluiceError
 
 
 class _TextLoader(yaml.SafeLoader):

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
-from lakehouse.contract.model import name_key
-from lakehouse.expressions import is_in, literal
-from pipelines.starter.names import in_sql
-from pipelines.starter.odcs_columns import Body, NotCarried, is_a_number, portable, value_sql
-from pipelines.starter.odcs_model import Quality
+from sluice.lakehouse.contract.model import name_key
+from sluice.lakehouse.sql.text import is_in, literal
+from sluice.pipelines.starter.names import in_sql
+from sluice.pipelines.starter.odcs_columns import Body, NotCarried, is_a_number, portable, value_sql
+from sluice.pipelines.starter.odcs_model import Quality
 
 _OLDER_NAMES = {"nullCheck": "nullValues", "validValues": "invalidValues", "duplicateCount": "duplicateValues"}
 _SMALLEST_PERCENT = Decimal("0.000001")

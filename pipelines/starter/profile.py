@@ -7,13 +7,13 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakehouse.contract.references import MAX_COLUMNS
-from lakehouse.errors import SluiceError
-from pipelines.starter import meanings
-from pipelines.starter.names import column_names
-from pipelines.starter.samples import Sample, texts_of
-from pipelines.starter.trials import Trials, glance
-from pipelines.starter.types import Choice, Chooser
+from sluice.lakehouse.contract.references import MAX_COLUMNS
+from sluice.lakehouse.errors import SluiceError
+from sluice.pipelines.starter import meanings
+from sluice.pipelines.starter.names import column_names
+from sluice.pipelines.starter.samples import Sample, texts_of
+from sluice.pipelines.starter.trials import Trials, glance
+from sluice.pipelines.starter.types import Choice, Chooser
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bronze.formats.source import Chunk, Unreadable
-from bronze.values.conversion import as_text, present
-from lakehouse.contract.model import Column, name_key
-from lakehouse.contract.types import is_text
-from lakehouse.errors import SluiceError
-from lakehouse.lake import MALFORMED
-from pipelines.starter.header import open_sample
+from sluice.bronze.formats.records import Chunk, Unreadable
+from sluice.bronze.values.conversion import as_text, present
+from sluice.lakehouse.contract.model import Column, name_key
+from sluice.lakehouse.contract.types import is_text
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.tables.lake import MALFORMED
+from sluice.pipelines.starter.header import open_sample
 
 MAX_ROWS = 500_000  # of each file
 _TYPED = Column(type="double")  # any type but string, so that blanks count as no value

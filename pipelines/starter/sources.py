@@ -4,9 +4,9 @@ import fnmatch
 import os
 from collections.abc import Sequence
 
-from bronze.finding import find_files
-from lakehouse.storage import is_remote
-from pipelines.starter.draft import Entry
+from sluice.bronze.sources.files import find_files
+from sluice.lakehouse.storage import is_remote
+from sluice.pipelines.starter.draft import Entry
 
 
 def source_entry(places: Sequence[str], contract: str) -> Entry:

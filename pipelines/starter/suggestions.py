@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.starter import meanings
-from pipelines.starter.draft import Entry
-from pipelines.starter.names import words
-from pipelines.starter.profile import Profile
-from pipelines.starter.trials import NULL_WORDS, glance
+from sluice.pipelines.starter import meanings
+from sluice.pipelines.starter.draft import Entry
+from sluice.pipelines.starter.names import words
+from sluice.pipelines.starter.profile import Profile
+from sluice.pipelines.starter.trials import NULL_WORDS, glance
 
 _ENOUGH_ROWS = 1_000  # for an id that never repeats to be no accident
 _MAX_CATEGORIES = 12

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bronze.values.conversion import Spelling, convert
-from bronze.values.numbers import NumberSpelling
-from bronze.values.spellings import Spellings, decide
-from lakehouse.contract.model import Column
-from pipelines.starter.samples import Sample
+from sluice.bronze.values.conversion import Spelling, convert
+from sluice.bronze.values.numbers import NumberSpelling
+from sluice.bronze.values.spellings import Spellings, decide
+from sluice.lakehouse.contract.model import Column
+from sluice.pipelines.starter.samples import Sample
 
 NULL_WORDS = ("null", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "\\n", "-", "--")
 _PLACEHOLDERS = pa.array([*NULL_WORDS, "error", "unknown", "missing", "invalid", "tbd", "?", "#value!", "#div/0!"])

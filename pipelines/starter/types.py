@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bronze.values.conversion import Spelling
-from bronze.values.dates import INSTANT, DateEvidence, parse_times
-from lakehouse.contract.model import Column
-from lakehouse.contract.types import is_number, is_text
-from pipelines.starter import meanings
-from pipelines.starter.samples import texts_of
-from pipelines.starter.trials import Trial, Trials, glance, looks_like_numbers, mostly
+from sluice.bronze.values.conversion import Spelling
+from sluice.bronze.values.dates import INSTANT, DateEvidence, parse_times
+from sluice.lakehouse.contract.model import Column
+from sluice.lakehouse.contract.types import is_number, is_text
+from sluice.pipelines.starter import meanings
+from sluice.pipelines.starter.samples import texts_of
+from sluice.pipelines.starter.trials import Trial, Trials, glance, looks_like_numbers, mostly
 
 _STRING, _WALL_CLOCK = Column(type="string"), Column(type="timestamp_ntz")
 _MONEY_TYPES = ("decimal(18,2)", "decimal(18,4)", "decimal(38,6)")

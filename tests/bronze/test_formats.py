@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bronze.formats import delimited
-from bronze.formats.source import Unreadable
-from bronze.typed_rows import MissingColumns, read_typed
-from lakehouse.contract.model import Column, Reading
+from sluice.bronze.formats import delimited
+from sluice.bronze.formats.records import Unreadable
+from sluice.bronze.typed_rows import MissingColumns, read_typed
+from sluice.lakehouse.contract.model import Column, Reading
 
 COLUMNS = {"id": Column(type="string"), "amount": Column(type="decimal(10,2)"), "day": Column(type="date")}
 ROWS = [("007", Decimal("1234.50"), date(2024, 3, 14)), ("Café €", Decimal("2.00"), date(2024, 3, 1))]

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bronze.values.conversion import Spelling, as_text, convert, present
-from bronze.values.numbers import NumberSpelling
-from bronze.values.rescued import rescued_column, rescued_values
-from lakehouse.contract.model import Column
+from sluice.bronze.values.conversion import Spelling, as_text, convert, present
+from sluice.bronze.values.numbers import NumberSpelling
+from sluice.bronze.values.rescued import rescued_column, rescued_values
+from sluice.lakehouse.contract.model import Column
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 MONEY = "decimal(10,2)"

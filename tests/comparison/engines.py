@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import write_deltalake
 
-from lakehouse.engines import user_sql
-from lakehouse.engines.choice import choose_engine
-from lakehouse.engines.queries import is_about_rows, is_engine_error
-from lakehouse.errors import SluiceError
-from lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.engines import user_sql
+from sluice.lakehouse.engines.choice import choose_engine
+from sluice.lakehouse.engines.queries import is_about_rows, is_engine_error
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.sql.amendments import Meaning
 
 MOST_PROBES = 24
 

@@ -7,8 +7,8 @@ from collections import Counter
 
 import pytest
 
-from lakehouse.sql.amendments import Meaning
-from lakehouse.sql.functions import FUNCTIONS
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.functions import FUNCTIONS
 from tests.comparison import grammar, values
 from tests.comparison.engines import Verdict, outcome, verdict
 from tests.promises.crashing import LONG

@@ -8,7 +8,7 @@ import pytest
 from pyspark.sql import Window as W
 from pyspark.sql import functions as F
 
-from lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.amendments import Meaning
 from tests.comparison import values
 from tests.comparison.engines import Verdict, outcome, verdict
 

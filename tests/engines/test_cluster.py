@@ -11,14 +11,14 @@ pytestmark = pytest.mark.services
 # Python loads this in the driver alone, where it notes every data file that is opened.
 DRIVER_SPY = """
 import os, sys
-from lakehouse import storage
+from sluice.lakehouse import storage
 open_file = storage.open_file
 def noting(uri):
     with open(os.environ["OPENED"], "a") as log:
         print(sys._getframe(2).f_code.co_name, uri, file=log)
     return open_file(uri)
 storage.open_file = noting
-from pipelines.cli import main_and_exit
+from sluice.pipelines.cli.main import main_and_exit
 main_and_exit(["run", *sys.argv[1:]])
 """
 

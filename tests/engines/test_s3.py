@@ -8,8 +8,8 @@ import uuid
 import boto3
 import pytest
 
-from lakehouse.errors import SluiceError
-from lakehouse.lock import locked
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.storage.lock import locked
 from tests.engines.servers import eventually, free_ports, server
 from tests.engines.twins import assert_same_tables, twin
 from tests.feeds import PAYMENTS, SLUICE, Feed, payments_csv, process

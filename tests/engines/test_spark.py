@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from lakehouse.engines.choice import choose_engine
+from sluice.lakehouse.engines.choice import choose_engine
 from tests.engines.twins import BIN, assert_same_tables, spark_environment, submit, twin
 from tests.feeds import SLUICE, Feed, payments_csv, process, sluice
 from tests.pipelines.test_real_files import YELLOW

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from pipelines import api
+import sluice
 from tests.feeds import Feed
 
 ENGINES = ["sail", pytest.param("spark", marks=pytest.mark.spark)]
@@ -53,7 +53,7 @@ def taxed_at(rate, silver, lookups):
 )
 def test_so_does_a_value_that_it_was_given(feed, made):
     for rate, status in ((2, "published"), (2, "unchanged"), (3, "published")):
-        assert api.run(feed.contract, feed.landing, lake=feed.lake, gold={"t": made(rate)}).status == status
+        assert sluice.run(feed.contract, feed.landing, lake=feed.lake, gold={"t": made(rate)}).status == status
         assert feed.column("gold/t", "tax") == [100 * rate]
 
 
@@ -85,9 +85,9 @@ def test_a_function_on_sail_keeps_its_cents_also_in_what_it_collects(tmp_path):
 
     feed = Feed(tmp_path, "feed: f\ncolumns: {amount: 'decimal(9,2)'}\ngold: {t: {sql: select 1}}\n")
     feed.land("1.csv", "amount\n10.05\n")
-    assert api.run(feed.contract, feed.landing, lake=feed.lake, gold={"t": sales}).exit_code == 0
+    assert sluice.run(feed.contract, feed.landing, lake=feed.lake, gold={"t": sales}).exit_code == 0
     assert list(map(str, feed.rows("gold/t")[0])) == ["10.05", "10.05"]
-    refused = api.run(
+    refused = sluice.run(
         feed.contract, feed.landing, lake=feed.lake, gold={"t": lambda s, _: s.select(F.kurtosis("amount"))}
     )
     assert "the function kurtosis" in refused.message and "--engine spark" in refused.message

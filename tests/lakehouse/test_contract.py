@@ -1,8 +1,8 @@
 import pytest
 
-from lakehouse.contract.loading import load_contract
-from lakehouse.errors import SluiceError
-from lakehouse.period import Period
+from sluice.lakehouse.contract.loading import load_contract
+from sluice.lakehouse.contract.period import Period
+from sluice.lakehouse.errors import SluiceError
 from tests.feeds import Feed
 
 BASE = "feed: f\ncolumns:\n  id: string\n  amount: int\n"

@@ -6,10 +6,10 @@ import pytest
 from deltalake import CommitProperties, DeltaTable, Transaction
 from deltalake.exceptions import DeltaError
 
-from lakehouse.data_files import Layout, write_files
-from lakehouse.ledger.records import Records
-from lakehouse.ledger.runs import RunRecord, Status
-from lakehouse.table import FORMAT_VERSION, Author, Table
+from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.ledger.runs import RunRecord, Status
+from sluice.lakehouse.tables.data_files import Layout, write_files
+from sluice.lakehouse.tables.table import FORMAT_VERSION, Author, Table
 from tests.feeds import payments_csv
 
 

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lakehouse.contract.loading import load_contract
-from lakehouse.lake import Lake
-from pipelines.freshness import freshness
+from sluice.lakehouse.contract.loading import load_contract
+from sluice.lakehouse.tables.lake import Lake
+from sluice.pipelines.observe.freshness import freshness
 from tests.feeds import payments_csv, revenue, sluice
 from tests.webhook import webhook
 

@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
-from lakehouse.engines.choice import choose_engine
-from pipelines import api
+import sluice
+from sluice.lakehouse.engines.choice import choose_engine
 from tests.feeds import ROOT, Feed, payments_csv, process, revenue
 
 TRIPS = """
@@ -61,19 +61,22 @@ def verdicts(tagged):
 
 def test_run_gives_the_summary_and_prints_nothing(payments, capsys):
     file = payments.land("a.csv", payments_csv(("a", 5, 1), ("b", -1, 1)))
-    summary = api.run(payments.contract, file, lake=payments.lake)
-    assert (summary.status, summary.counts.good, summary.counts.quarantined) == (api.Status.PUBLISHED, 1, 1)
+    summary = sluice.run(payments.contract, file, lake=payments.lake)
+    assert (summary.status, summary.counts.good, summary.counts.quarantined) == (sluice.Status.PUBLISHED, 1, 1)
     assert revenue(payments) == {1: "5.00"}
-    assert api.run(api.load_contract(payments.contract), [file], lake=payments.lake).status is api.Status.UNCHANGED
+    assert (
+        sluice.run(sluice.load_contract(payments.contract), [file], lake=payments.lake).status
+        is sluice.Status.UNCHANGED
+    )
     assert capsys.readouterr() == ("", "")
 
 
 def test_a_gate_shows_in_the_summary_and_can_be_waived(payments):
     file = payments.land("a.csv", payments_csv(("", 5, 1)))
-    stopped = api.run(payments.contract, file, lake=payments.lake)
+    stopped = sluice.run(payments.contract, file, lake=payments.lake)
     assert (stopped.exit_code, stopped.failed_critical) == (2, ["input.key_present"])
-    waived = api.run(payments.contract, file, lake=payments.lake, waive=stopped.failed_critical, note="known")
-    assert waived.status is api.Status.PUBLISHED
+    waived = sluice.run(payments.contract, file, lake=payments.lake, waive=stopped.failed_critical, note="known")
+    assert waived.status is sluice.Status.PUBLISHED
 
 
 def test_gold_from_the_function_that_the_contract_names_or_the_caller_gives(trips):
@@ -84,40 +87,40 @@ def test_gold_from_the_function_that_the_contract_names_or_the_caller_gives(trip
         return by_number(silver.where("id < 0"), lookups)
 
     def run(**more):
-        return api.run(trips.contract, trips.landing, lake=trips.lake, period="2024-03", **more)
+        return sluice.run(trips.contract, trips.landing, lake=trips.lake, period="2024-03", **more)
 
-    assert run().status is api.Status.PUBLISHED
+    assert run().status is sluice.Status.PUBLISHED
     assert trips.rows("gold/by_zone") == [("Airport", 1)]
     assert run(gold={"by_zone": loses_rows}).failed_critical == ["recon.trips"]
-    assert run(gold={"by_zone": by_number}).status is api.Status.PUBLISHED
+    assert run(gold={"by_zone": by_number}).status is sluice.Status.PUBLISHED
     assert trips.rows("gold/by_zone") == [(1, 1)]
 
 
 def test_run_refuses_what_cannot_start(payments, session):
-    with pytest.raises(api.SluiceError, match="Cannot read the contract"):
-        api.run(payments.folder / "absent.yaml", lake=payments.lake)
-    with pytest.raises(api.SluiceError, match="no engine flink"):
-        api.run(payments.contract, lake=payments.lake, engine="flink")
-    with pytest.raises(api.SluiceError, match="Spark Connect"):
-        api.run(payments.contract, lake=payments.lake, engine=session)
+    with pytest.raises(sluice.SluiceError, match="Cannot read the contract"):
+        sluice.run(payments.folder / "absent.yaml", lake=payments.lake)
+    with pytest.raises(sluice.SluiceError, match="no engine flink"):
+        sluice.run(payments.contract, lake=payments.lake, engine="flink")
+    with pytest.raises(sluice.SluiceError, match="Spark Connect"):
+        sluice.run(payments.contract, lake=payments.lake, engine=session)
     assert not payments.lake.exists()
 
 
 def test_tag_takes_lookups_and_period_from_the_contract(trips, rows):
-    tagged = api.tag(rows, trips.contract, period="2024-03")
+    tagged = sluice.tag(rows, trips.contract, period="2024-03")
     assert tagged.columns == ["id", "zone", "day", "is_valid", "reason", "reasons"]
     assert verdicts(tagged) == REASONS
 
 
 def test_tag_with_a_lookup_frame_doubles_no_row(trips, rows, session):
     zones = session.createDataFrame([(9,), (9,)], "code int")
-    tagged = api.tag(rows, trips.contract, period="2024-03", lookups={"zones": zones})
+    tagged = sluice.tag(rows, trips.contract, period="2024-03", lookups={"zones": zones})
     assert verdicts(tagged) == [(1, False, ["unknown_zone"]), (2, True, None), (3, False, ["outside"])]
 
 
 def test_tag_with_a_lookup_in_a_subquery(trips, rows):
     trips.edit("{column: zone, lookup: zones}", "{expect: zone <= (select max(code) from zones)}")
-    assert verdicts(api.tag(rows, trips.contract, period="2024-03")) == REASONS
+    assert verdicts(sluice.tag(rows, trips.contract, period="2024-03")) == REASONS
 
 
 @pytest.mark.parametrize(
@@ -130,20 +133,20 @@ def test_tag_with_a_lookup_in_a_subquery(trips, rows):
     ],
 )
 def test_tag_refusals(trips, rows, change, asked, told):
-    with pytest.raises(api.SluiceError, match=told):
-        api.tag(change(rows), trips.contract, **{"period": "2024-03", **asked})
+    with pytest.raises(sluice.SluiceError, match=told):
+        sluice.tag(change(rows), trips.contract, **{"period": "2024-03", **asked})
 
 
 OWN_SESSION = """
 import datetime, sys
 from pyspark.sql import SparkSession
-from pipelines import api
+import sluice
 
 properties, contract, landing, lake = sys.argv[1:]
 settings = dict(line.strip().split(None, 1) for line in open(properties) if line.strip() and line[0] != "#")
 spark = SparkSession.builder.config(map=settings).config("spark.sql.session.timeZone", "Asia/Tokyo").getOrCreate()
-summary = api.run(contract, landing, lake=lake, period="2024-03", engine=spark)
-tagged = api.tag(spark.createDataFrame({rows}, "id int, zone int, day date"), contract, period="2024-03")
+summary = sluice.run(contract, landing, lake=lake, period="2024-03", engine=spark)
+tagged = sluice.tag(spark.createDataFrame({rows}, "id int, zone int, day date"), contract, period="2024-03")
 verdicts = sorted((row.id, row.is_valid, row.reasons) for row in tagged.collect())
 print((summary.status.value, summary.message, spark.conf.get("spark.sql.session.timeZone"), verdicts))
 """

@@ -160,8 +160,8 @@ def test_maintain_removes_orphans_and_what_is_older_than_the_window_and_nothing_
 
 def test_compaction_changes_no_row_and_makes_no_work_for_the_next_run(payments, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("lakehouse.data_files.FILE_BYTES", 1)
-        patch.setattr("bronze.formats.delimited._BLOCK_BYTES", 1)
+        patch.setattr("sluice.lakehouse.tables.data_files.FILE_BYTES", 1)
+        patch.setattr("sluice.bronze.formats.delimited._BLOCK_BYTES", 1)
         payments.land("1.csv", payments_csv(("a", 1, 1), ("b", 2, 1), ("c", -3, 2), ("d", 3, 2)))
         payments.run()
     rows = payments.rows("silver")

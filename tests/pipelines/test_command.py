@@ -58,7 +58,7 @@ def test_questions_and_idle_runs_start_no_engine(payments):
         payments.arguments("run", "--files", payments.landing),
         payments.arguments("maintain"),
     ]
-    script = f"import sys; from pipelines.cli import main; assert not any(map(main, {commands!r}))\n"
+    script = f"import sys; from sluice.pipelines.cli.main import main; assert not any(map(main, {commands!r}))\n"
     process(sys.executable, "-c", script + "assert not {'pyspark', 'pysail'} & set(sys.modules)")
 
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from lakehouse.contract.loading import load_contract
+from sluice.lakehouse.contract.loading import load_contract
 from tests.feeds import ROOT, Feed, sluice
 
 ORDERS = """Order ID,Zip,Quantity,Total Amount,Weight,Ordered On,E-mail

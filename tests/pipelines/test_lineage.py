@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from pipelines.lineage import WAIT_SECONDS
+from sluice.pipelines.observe.lineage import WAIT_SECONDS
 from tests.feeds import PAYMENTS, Feed, payments_csv
 
 

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from lakehouse.contract.loading import load_contract
+from sluice.lakehouse.contract.loading import load_contract
 from tests.feeds import Feed, sluice
 
 ODCS = """

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from pipelines.sample_trips import month_of_trips, write_month
+from sluice.pipelines.demo.sample_trips import month_of_trips, write_month
 from tests.feeds import sluice
 
 Q1 = ("--period", "2024Q1")

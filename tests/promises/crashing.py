@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from lakehouse.table import Table
+from sluice.lakehouse.tables.table import Table
 
 LONG = bool(os.environ.get("SLUICE_LONG_TESTS"))
 

@@ -10,8 +10,8 @@ import zlib
 
 import pytest
 
-from bronze import landing
-from lakehouse.lock import locked
+from sluice.bronze import landing
+from sluice.lakehouse.storage.lock import locked
 from tests.feeds import SLUICE, Feed, payments_csv, process, revenue
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="It takes root to mount a small disk.")
@@ -43,7 +43,7 @@ def test_racing_runs_all_land_once_and_a_reader_sees_only_whole_versions(payment
 
 
 def test_a_row_that_routing_loses_is_caught_before_any_commit(payments, monkeypatch):
-    monkeypatch.setattr("silver.splitting._without", lambda rows, positions: rows.slice(2))
+    monkeypatch.setattr("sluice.silver.route.split._without", lambda rows, positions: rows.slice(2))
     payments.land("1.csv", payments_csv(("a", 1, 1), ("b", -1, 1), ("c", 1, 1)))
     assert payments.run(expect=2).summary["failed_critical"] == ["recon.good_plus_quarantined"]
     assert not (payments.root / "silver/_delta_log").exists()
@@ -116,7 +116,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path, name, conten
     path = Feed(tmp_path, "feed: f\ncolumns: {id: string}\n").land(name, content())
     # The reader alone: an engine reserves address space that it never uses.
     script = (
-        "import json, sys; from bronze.typed_rows import *\n"
+        "import json, sys; from sluice.bronze.typed_rows import *\n"
         "try: list(read_typed(sys.argv[1], {'id': Column(type='string')}, Reading()).tables())\n"
         "except Unreadable as error: print(json.dumps(str(error)))"
     )

@@ -2,8 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from lakehouse.contract.model import Gate
-from lakehouse.gates import judge
+from sluice.lakehouse.contract.model import Gate
+from sluice.lakehouse.gates import judge
 from tests.feeds import Feed
 
 CONTRACT = """

@@ -6,10 +6,10 @@ One that is not here is refused. To add one, give it a form in tests/comparison/
 import inspect
 from collections.abc import Sequence
 
-from lakehouse.sql.functions import aggregates, arithmetic, logic, mathematics, nested, texts, times
-from lakehouse.sql.functions.signatures import Function, Functions
-from lakehouse.sql.tree import Expr
-from lakehouse.sql.types import Unsupported
+from sluice.lakehouse.sql.functions import aggregates, arithmetic, logic, mathematics, nested, texts, times
+from sluice.lakehouse.sql.functions.signatures import Function, Functions
+from sluice.lakehouse.sql.tree import Expr
+from sluice.lakehouse.sql.types import Unsupported
 
 FUNCTIONS: dict[str, Function] = {}
 for _module in (aggregates, arithmetic, logic, mathematics, nested, texts, times):

@@ -1,13 +1,13 @@
 """Aggregates and window functions, each made of those of Sail's that are right."""
 
-from lakehouse.sql.casts import cast, implicit, narrowed
-from lakehouse.sql.functions import nested
-from lakehouse.sql.functions.arithmetic import as_number, quotient, wide
-from lakehouse.sql.functions.logic import case, comparable, condition, connect, is_not_null
-from lakehouse.sql.functions.signatures import Functions, placeholders
-from lakehouse.sql.literals import NULL, literal, whole_of
-from lakehouse.sql.tree import Aggregate, Call, Expr, Grouping, Literal
-from lakehouse.sql.types import (
+from sluice.lakehouse.sql.casts import cast, implicit, narrowed
+from sluice.lakehouse.sql.functions import nested
+from sluice.lakehouse.sql.functions.arithmetic import as_number, quotient, wide
+from sluice.lakehouse.sql.functions.logic import case, comparable, condition, connect, is_not_null
+from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
+from sluice.lakehouse.sql.literals import NULL, literal, whole_of
+from sluice.lakehouse.sql.tree import Aggregate, Call, Expr, Grouping, Literal
+from sluice.lakehouse.sql.types import (
     BIGINT,
     BOOLEAN,
     DOUBLE,

@@ -1,12 +1,23 @@
 """The arithmetic operators. Sail lets whole numbers wrap round, and cuts quotients short."""
 
-from lakehouse.sql.casts import alike, cast, narrowed
-from lakehouse.sql.functions import times
-from lakehouse.sql.functions.logic import operands
-from lakehouse.sql.functions.signatures import Functions, placeholders
-from lakehouse.sql.literals import fits, literal, zero
-from lakehouse.sql.tree import Call, Cast, Expr, Literal
-from lakehouse.sql.types import BIGINT, BITS, DOUBLE, MAX_DIGITS, STRING, TINYINT, VOID, Type, Unsupported, decimal
+from sluice.lakehouse.sql.casts import alike, cast, narrowed
+from sluice.lakehouse.sql.functions import times
+from sluice.lakehouse.sql.functions.logic import operands
+from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
+from sluice.lakehouse.sql.literals import fits, literal, zero
+from sluice.lakehouse.sql.tree import Call, Cast, Expr, Literal
+from sluice.lakehouse.sql.types import (
+    BIGINT,
+    BITS,
+    DOUBLE,
+    MAX_DIGITS,
+    STRING,
+    TINYINT,
+    VOID,
+    Type,
+    Unsupported,
+    decimal,
+)
 
 functions = Functions()
 

@@ -3,11 +3,22 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 
-from lakehouse.sql.casts import alike, cast, error, implicit
-from lakehouse.sql.functions.signatures import Functions, placeholders
-from lakehouse.sql.literals import NULL, literal, zero
-from lakehouse.sql.tree import Call, Expr, Literal
-from lakehouse.sql.types import BOOLEAN, DATE, INT, STRING, TINYINT, VOID, Type, Unsupported, common_type, decimal
+from sluice.lakehouse.sql.casts import alike, cast, error, implicit
+from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
+from sluice.lakehouse.sql.literals import NULL, literal, zero
+from sluice.lakehouse.sql.tree import Call, Expr, Literal
+from sluice.lakehouse.sql.types import (
+    BOOLEAN,
+    DATE,
+    INT,
+    STRING,
+    TINYINT,
+    VOID,
+    Type,
+    Unsupported,
+    common_type,
+    decimal,
+)
 
 functions = Functions()
 

@@ -1,11 +1,11 @@
 """Rounding, and the functions of doubles."""
 
-from lakehouse.sql.casts import cast, implicit, narrowed
-from lakehouse.sql.functions.arithmetic import as_number, wide
-from lakehouse.sql.functions.signatures import Functions
-from lakehouse.sql.literals import literal, whole_of
-from lakehouse.sql.tree import Call, Expr
-from lakehouse.sql.types import BIGINT, DOUBLE, Unsupported, decimal
+from sluice.lakehouse.sql.casts import cast, implicit, narrowed
+from sluice.lakehouse.sql.functions.arithmetic import as_number, wide
+from sluice.lakehouse.sql.functions.signatures import Functions
+from sluice.lakehouse.sql.literals import literal, whole_of
+from sluice.lakehouse.sql.tree import Call, Expr
+from sluice.lakehouse.sql.types import BIGINT, DOUBLE, Unsupported, decimal
 
 _PLAIN = "sqrt cbrt exp expm1 sin cos tan asin acos atan sinh cosh tanh degrees radians"
 _NAN, _INFINITY = "cast('nan' as double)", "cast('inf' as double)"

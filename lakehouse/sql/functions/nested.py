@@ -1,11 +1,11 @@
 """Arrays, maps and structs."""
 
-from lakehouse.sql.casts import alike, cast, error, for_a_lambda, implicit
-from lakehouse.sql.functions.logic import case, comparable, compare, condition
-from lakehouse.sql.functions.signatures import Functions, placeholders
-from lakehouse.sql.literals import literal, text_of
-from lakehouse.sql.tree import Call, Expr, Literal
-from lakehouse.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, VOID, Type, Unsupported, array, common_type
+from sluice.lakehouse.sql.casts import alike, cast, error, for_a_lambda, implicit
+from sluice.lakehouse.sql.functions.logic import case, comparable, compare, condition
+from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
+from sluice.lakehouse.sql.literals import literal, text_of
+from sluice.lakehouse.sql.tree import Call, Expr, Literal
+from sluice.lakehouse.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, VOID, Type, Unsupported, array, common_type
 
 functions = Functions("""
 array_join(array<string>, string) -> string

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from lakehouse.sql.types import Unsupported
+from sluice.lakehouse.sql.types import Unsupported
 
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r" \t\n\x0B\f\r"}
 _POSIX = {"Alpha": "A-Za-z", "Digit": "0-9", "Alnum": "0-9A-Za-z", "Upper": "A-Z", "Lower": "a-z"}

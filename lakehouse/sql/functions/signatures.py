@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from lakehouse.sql.casts import implicit
-from lakehouse.sql.tree import Call, Expr
-from lakehouse.sql.types import SIMPLE, TIMESTAMP, TIMESTAMP_NTZ, Type, Unsupported, array
+from sluice.lakehouse.sql.casts import implicit
+from sluice.lakehouse.sql.tree import Call, Expr
+from sluice.lakehouse.sql.types import SIMPLE, TIMESTAMP, TIMESTAMP_NTZ, Type, Unsupported, array
 
 Function = Callable[..., Expr]
 Declared = TypeVar("Declared", bound=Function)

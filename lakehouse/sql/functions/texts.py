@@ -1,11 +1,11 @@
 """Functions of text."""
 
-from lakehouse.sql.casts import cast, error, for_a_lambda, implicit
-from lakehouse.sql.functions import nested, patterns
-from lakehouse.sql.functions.signatures import Functions, placeholders
-from lakehouse.sql.literals import literal, text_of, whole_of
-from lakehouse.sql.tree import Call, Expr
-from lakehouse.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING, Unsupported, array
+from sluice.lakehouse.sql.casts import cast, error, for_a_lambda, implicit
+from sluice.lakehouse.sql.functions import nested, patterns
+from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
+from sluice.lakehouse.sql.literals import literal, text_of, whole_of
+from sluice.lakehouse.sql.tree import Call, Expr
+from sluice.lakehouse.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING, Unsupported, array
 
 _START = "if(@1 > 0, cast(@1 as bigint), if(@1 = 0, 1L, length(@0) + cast(@1 as bigint) + 1L))"
 functions = Functions(f"""

@@ -3,11 +3,11 @@
 import re
 from zoneinfo import available_timezones
 
-from lakehouse.sql.casts import alike, cast, floor_div, implicit, narrowed, or_raise
-from lakehouse.sql.functions.signatures import Functions, as_time
-from lakehouse.sql.literals import literal, text_of
-from lakehouse.sql.tree import Call, Expr
-from lakehouse.sql.types import (
+from sluice.lakehouse.sql.casts import alike, cast, floor_div, implicit, narrowed, or_raise
+from sluice.lakehouse.sql.functions.signatures import Functions, as_time
+from sluice.lakehouse.sql.literals import literal, text_of
+from sluice.lakehouse.sql.tree import Call, Expr
+from sluice.lakehouse.sql.types import (
     BIGINT,
     DATE,
     DOUBLE,

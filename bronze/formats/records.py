@@ -1,0 +1,57 @@
+"""What every reader gives, and the limits that they all keep."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from sluice.lakehouse.contract.references import MAX_COLUMNS
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.tables.lake import MALFORMED
+
+MAX_TEXT_BYTES = 2 * 2**30
+MAX_LINE_BYTES = 16 * 2**20
+MAX_NESTING = 64
+
+
+class Unreadable(SluiceError):
+    """The file's content cannot be read. The message gives the cause and the way out, and no value from it."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    columns: dict[str, pa.Array]
+    lines: pa.Array
+    malformed: pa.Array | None = None  # the text of each record that could not be split into columns
+
+
+@dataclass(frozen=True)
+class Source:
+    names: Sequence[str] | None  # None where each record has fields of its own
+    chunks: Callable[[Collection[str] | None], Iterable[Chunk]]  # given the columns that must be there
+    text_names: Sequence[str]
+    delimiter: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Names for columns that have none, or share one. `#` keeps them from matching a declared column."""
+    refuse_too_many_columns(len(names))
+    seen = Counter([MALFORMED, ""])
+    result = []
+    for position, name in enumerate(names, 1):
+        result.append(f"{name}#{position}" if seen[name] else name)
+        seen[name] += 1
+    return result
+
+
+def refuse_too_many_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise Unreadable(f"It has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer columns.")
+
+
+def line_too_long(line: int) -> Unreadable:
+    return Unreadable(
+        f"Line {line:,} is over the limit of {MAX_LINE_BYTES >> 20} MiB. Put each record on its own line."
+    )

@@ -1,0 +1,83 @@
+"""A gold table as the contract defines it, and what its last version was built from."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from deltalake.exceptions import DeltaError
+
+from sluice.gold import user_code
+from sluice.lakehouse.contract.model import Gold, digest_of
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.run import SQL_EDITION, Run
+from sluice.lakehouse.tables.data_files import file_digest
+from sluice.lakehouse.tables.table import Commit, Table
+
+SILVER_VERSION, DEFINITION, EDITION, FILES = "silver_version", "definition", "sql_edition", "files_read"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    spec: Gold
+    table: Table
+    function: user_code.Function | None
+    digest: str  # changes when the same silver rows could give other gold rows
+    files_read: set[str] = field(default_factory=set)  # by the function, once it has been called
+
+    @cached_property
+    def built_from(self) -> int | None:
+        """The silver version that the table agrees with under this definition, if there is one."""
+        last = last_build(self.table)
+        is_current = last and self.made(last.facts) and last.facts.get(EDITION) == SQL_EDITION
+        return int(last.facts[SILVER_VERSION]) if last and is_current else None
+
+    def made(self, facts: Mapping[str, str]) -> bool:
+        """Whether a version with these facts was built under this definition."""
+        files = json.loads(facts.get(FILES, "{}"))
+        return facts.get(DEFINITION) == self.digest and files == _digests(files)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        files = {FILES: json.dumps(_digests(self.files_read))} if self.files_read else {}
+        return {DEFINITION: self.digest, EDITION: SQL_EDITION, **files}
+
+
+def _digests(paths: Iterable[str]) -> dict[str, str | None]:
+    return {path: file_digest(path)[:16] if os.path.isfile(path) else None for path in sorted(paths)}
+
+
+def last_build(table: Table) -> Commit | None:
+    return next((commit for commit in table.history() if not commit.is_upkeep), None)
+
+
+def has_moved_on(silver: Table, version: int | None) -> bool:
+    """Rows that came and were taken back leave silver as it was."""
+    if version is None or all(commit.is_upkeep for commit in silver.commits_since(version)):
+        return version is None
+    try:
+        return silver.files(version) != silver.files()
+    except DeltaError:
+        return True
+
+
+def define(run: Run, name: str, silver_version: int | None = None) -> Model:
+    spec = run.contract.gold[name]
+    function = run.functions.get(name) or (_imported(run, name, spec.function) if spec.function else None)
+    lookups = [lookup.digest for lookup in run.lookups.values()] if function else run.lookup_digests(spec.sql or "")
+    silver = run.lake.silver.layout(silver_version)
+    stated = spec.model_dump_json(exclude={"gates"}, exclude_defaults=True)
+    columns = [f"{field.name} {field.type}" for field in silver.schema] if silver else []
+    digest = digest_of(stated, function and user_code.digest(function, run.contract.folder), lookups, columns)
+    return Model(name, spec, run.lake.gold[name], function, digest)
+
+
+def _imported(run: Run, name: str, address: str) -> user_code.Function:
+    try:
+        return user_code.load(address, run.contract.folder)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise SluiceError(
+            f"{run.contract.place('gold', name, 'function')}: {error}. Put it beside the contract."
+        ) from None

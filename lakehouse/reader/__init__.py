@@ -1,0 +1,1 @@
+"""Reading a lake with no engine, through DuckDB."""

@@ -1,0 +1,209 @@
+"""SQL over a feed's tables, by DuckDB and with no engine. Sensitive values are masked unless revealed."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from sluice.lakehouse import storage
+from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.ledger.reveals import record_reveal
+from sluice.lakehouse.sql.text import mentioned
+from sluice.lakehouse.tables.data_files import python_values
+from sluice.lakehouse.tables.lake import LINE, RESCUED, Lake, stored_name
+from sluice.lakehouse.tables.table import Table
+
+
+def name_sql(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def text_sql(text: str | None) -> str:
+    return "null" if text is None else "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def one_expression(sql: str) -> str:
+    """In brackets that it cannot close, so that it stays within the conditions around it."""
+    with _explained():
+        duckdb.SQLExpression(sql)
+    return f"({sql}\n)"
+
+
+def as_rows(rows: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
+    """A query may give two columns one name, and neither may be lost."""
+    given = rows.schema.names
+    names = [f"{name}_{at + 1}" if name in given[:at] else name for at, name in enumerate(given)]
+    return [dict(zip(names, row, strict=True)) for row in zip(*map(python_values, rows.columns), strict=True)]
+
+
+class Reader:
+    def __init__(self, lake: Lake, versions: Mapping[str, int] | None = None, masked: bool = True) -> None:
+        lake.require_a_run()
+        self.lake, self._masked = lake, masked and bool(lake.contract.sensitive)
+        self.tables = {table.name.rpartition("/")[2]: table for table in (*lake.data_tables, *lake.ledger_tables)}
+        self.tables["delivery_events"] = lake.deliveries
+        del self.tables["files"]
+        self.tables |= lake.gold | lake.lookups
+        self._versions = {name.rpartition("/")[2]: version for name, version in (versions or {}).items()}
+        for name in self._versions.keys() - self.tables.keys():
+            raise SluiceError(f"The feed has no table {name}.{did_you_mean(name, self.tables)}")
+        self._made: set[str] = set()
+        # With no temporary folder, no restricted row is ever spilled to disk.
+        self._db = duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False})
+        folders = ", ".join(
+            text_sql(f"{table.uri}/") for table in self.tables.values() if not storage.is_remote(table.uri)
+        )
+        self._db.execute(
+            f"set TimeZone = 'UTC'; set enable_progress_bar = false; set python_enable_replacements = false;"
+            f"set allowed_directories = [{folders}]; set enable_external_access = false"
+        )
+
+    @staticmethod
+    def for_user(lake: Lake, command: str, reveal: bool, versions: Mapping[str, int] | None = None) -> "Reader":
+        reader = Reader(lake, versions, masked=not reveal)
+        if reveal:
+            record_reveal(lake, command)
+        return reader
+
+    def query(self, sql: str) -> pa.Table:
+        with self.batches(sql) as batches:
+            return batches.read_all()
+
+    def rows(self, sql: str) -> list[dict[str, Any]]:
+        return as_rows(self.query(sql))
+
+    @contextlib.contextmanager
+    def batches(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        with _explained():
+            statements = self._db.extract_statements(sql)
+            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+                raise SluiceError("Give one query that only reads, such as: select * from silver")
+            unquoted = re.sub(r"'[^']*'", " ", sql.casefold())
+            words = {*re.findall(r"\w+", unquoted), *re.findall(r'"([^"]+)"', unquoted)}
+            for name in (name for name in self.tables if name.casefold() in words and name not in self._made):
+                self._make_view(name)
+            yield self._db.sql(sql).to_arrow_reader(100_000)
+
+    def add(self, name: str, rows: pa.Table) -> None:
+        self._db.register(name, rows)
+        self._made.add(name)
+
+    def add_version(self, name: str, table: Table, version: int) -> None:
+        self.tables[name], self._versions[name] = table, version
+
+    def _make_view(self, name: str) -> None:
+        table, version = self.tables[name], self._versions.get(name)
+        layout = table.layout(version)
+        if layout is None:
+            return
+        shown = (self._shown(table, column) for column in layout.schema.names)
+        sql = f"select {', '.join(shown)} from ({self._scan(name)})"
+        if name == "deliveries":
+            sql += " qualify row_number() over (partition by delivery order by event desc) = 1"
+        if name == "alerts":
+            sql += " qualify row_number() over (partition by incident order by attempts desc) = 1"
+        self._db.execute(f"create view {name_sql(name)} as {sql}")
+        self._made.add(name)
+
+    def _scan(self, name: str) -> str:
+        table, version = self.tables[name], self._versions.get(name)
+        layout, files = table.layout(version), table.files(version)
+        assert layout
+        types = self._db.from_arrow(pa.Table.from_batches([], layout.schema))
+        kinds = dict(zip(types.columns, map(str, types.types), strict=True))
+        nulls = (f"null::{kind} as {name_sql(column)}" for column, kind in kinds.items())
+        no_rows = f"select {', '.join(nulls)} where false"
+        if not files:
+            return no_rows
+        is_bronze = table is self.lake.bronze
+        if storage.is_remote(table.uri):
+            self._db.register(f"_remote_{name}", _remote_rows(table, version))
+            return f"from {name_sql(f'_remote_{name}')}"
+        paths = ", ".join(text_sql(f"{table.uri}/{file.path}") for file in files)
+        extra = ", file_row_number + 1 as _row" if is_bronze else ""
+        if column := layout.partition_column:
+            values = ", ".join(text_sql(file.partition) for file in files)
+            extra += f", ([{values}]::{kinds[column]}[])[file_index::bigint + 1] as {name_sql(column)}"
+        scan = f"select *{extra} from read_parquet([{paths}], hive_partitioning = false, union_by_name = {is_bronze})"
+        if is_bronze:
+            # A file that entered byte for byte has none of Sluice's own columns.
+            scan = f"select * replace (coalesce({LINE}, _row) as {LINE}) from ({no_rows} union all by name {scan})"
+        return scan
+
+    def _shown(self, table: Table, column: str) -> str:
+        contract, name = self.lake.contract, name_sql(column)
+        if not self._masked or table in self.lake.ledger_tables or table in self.lake.lookups.values():
+            return name
+        if column == RESCUED:
+            # An undeclared value, or a malformed line, may be a sensitive one.
+            open_keys = json.dumps(
+                [key for key in contract.columns if key not in contract.sensitive], ensure_ascii=False
+            )
+            entries = f"map_entries(json_transform({name}, '\"MAP(VARCHAR, VARCHAR)\"'))"
+            value = f"if(list_contains({text_sql(open_keys)}::json::varchar[], e.key), e.value, '{MASK}')"
+            return (
+                f"to_json(map_from_entries(list_transform({entries}, lambda e: (e.key, {value}))))::varchar as {name}"
+            )
+        if column.casefold() in self._sensitive_names(table):
+            return f"case when {name} is not null then '{MASK}' end as {name}"
+        return name
+
+    def _sensitive_names(self, table: Table) -> set[str]:
+        contract = self.lake.contract
+        names = {spelling.casefold() for name in contract.sensitive for spelling in (name, stored_name(name))}
+        sql = next((contract.gold[name].sql for name, gold in self.lake.gold.items() if gold is table), None)
+        if sql and mentioned(sql, contract.sensitive):
+            from sluice.lakehouse.reader.dialect import columns_showing
+
+            names |= columns_showing(sql, names)
+        return names
+
+
+def _remote_rows(table: Table, version: int | None) -> Any:
+    """DuckDB would need an extension from the internet for S3, so pyarrow reads for it."""
+    import pyarrow.dataset as ds
+
+    from sluice.lakehouse.tables.pieces import Piece, read_piece
+
+    layout, files = table.layout(version), table.files(version)
+    assert layout
+    if table.name == "bronze":
+        pieces = (Piece(file.partition or "", f"{table.uri}/{file.path}") for file in files)
+        return pa.concat_tables(rows for piece in pieces for rows in read_piece(piece, layout.schema))
+    system, folder = storage.filesystem(table.uri)
+    column = layout.partition_column
+
+    def partition(value: str | None) -> Any:
+        if column is None:
+            return ds.scalar(True)
+        kind = layout.schema.field(column).type
+        if value is None:
+            return ds.field(column).is_null()
+        return ds.field(column) == pa.scalar(value + ("Z" if getattr(kind, "tz", None) else "")).cast(kind)
+
+    paths = [f"{folder}/{file.path}" for file in files]
+    partitions = [partition(file.partition) for file in files]
+    return ds.FileSystemDataset.from_paths(paths, layout.schema, ds.ParquetFileFormat(), system, partitions)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+        said = " ".join(str(error).split("\nLINE ")[0].split())
+        raise SluiceError(f"The query is not valid. {said[:400]}") from None
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        # The rest of the message would quote a value.
+        kind = re.match(r"[A-Za-z ]*Error", str(error))
+        advice = "Run `sluice audit verify`." if kind and "IO" in kind[0] else "If a cast fails on a row, use try_cast."
+        raise SluiceError(
+            f"The query failed while it ran ({kind[0] if kind else type(error).__name__}). {advice}"
+        ) from None

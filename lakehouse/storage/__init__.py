@@ -1,0 +1,110 @@
+"""Files on a local disk or on S3, by one kind of address: an absolute path or an s3:// URL."""
+
+import contextlib
+import functools
+import os
+import uuid
+from collections.abc import Iterator
+from urllib.parse import unquote, urlsplit
+
+import pyarrow as pa
+from pyarrow import fs
+
+from sluice.lakehouse.errors import SluiceError
+
+S3 = "s3://"
+_LOCAL = fs.LocalFileSystem()
+
+
+def locate(path: str | os.PathLike[str], base: str = "") -> str:
+    text = os.fspath(path)
+    scheme, found, rest = text.partition("://")
+    if not found:
+        return os.path.abspath(os.path.join(base, os.path.expanduser(text)))
+    if scheme.lower() in ("s3", "s3a"):
+        return S3 + rest.rstrip("/")
+    if scheme.lower() == "file":
+        return os.path.abspath(unquote(urlsplit(text).path))
+    raise SluiceError(f"Cannot use {text}: Sluice reads and writes local paths and s3:// URLs.")
+
+
+def is_remote(uri: str) -> bool:
+    return uri.startswith(S3)
+
+
+def s3_endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
+def s3_region() -> str | None:
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+
+
+def s3_options() -> dict[str, str]:
+    """What delta-rs and Sail need beyond the AWS settings that they read themselves."""
+    endpoint = s3_endpoint()
+    if not endpoint:
+        return {}
+    return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": str(endpoint.startswith("http://")).lower()}
+
+
+@functools.cache
+def _s3(endpoint: str | None, region: str | None) -> fs.FileSystem:
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+
+
+def filesystem(uri: str) -> tuple[fs.FileSystem, str]:
+    if is_remote(uri):
+        return _s3(s3_endpoint(), s3_region()), uri.removeprefix(S3)
+    return _LOCAL, uri
+
+
+def open_file(uri: str) -> pa.NativeFile:
+    system, path = filesystem(uri)
+    return system.open_input_file(path)
+
+
+def info(uri: str) -> fs.FileInfo:
+    system, path = filesystem(uri)
+    return system.get_file_info(path)
+
+
+def list_files(uri: str) -> dict[str, fs.FileInfo]:
+    """Every file below a folder, by its path from that folder."""
+    system, path = filesystem(uri)
+    found = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True))
+    return {item.path[len(path) + 1 :]: item for item in sorted(found, key=lambda item: item.path) if item.is_file}
+
+
+@contextlib.contextmanager
+def create(uri: str) -> Iterator[pa.NativeFile]:
+    """A file that appears whole, or not at all."""
+    system, path = filesystem(uri)
+    if is_remote(uri):
+        # An upload cannot be called off once it is open, so it starts only when the bytes are final.
+        buffer = pa.BufferOutputStream()
+        yield buffer
+        with system.open_output_stream(path, compression=None) as stream:
+            stream.write(buffer.getvalue())
+        return
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    unfinished = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
+    try:
+        with system.open_output_stream(unfinished, compression=None) as stream:
+            yield stream
+        os.replace(unfinished, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(unfinished)
+
+
+def remove_file(uri: str) -> None:
+    system, path = filesystem(uri)
+    system.delete_file(path)
+
+
+def empty_folder(uri: str) -> None:
+    system, path = filesystem(uri)
+    # What is left behind is restricted, and goes with the next run.
+    with contextlib.suppress(OSError):
+        system.delete_dir_contents(path, missing_dir_ok=True)

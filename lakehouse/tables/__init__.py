@@ -1,0 +1,1 @@
+"""Delta tables: their files, their commits, and where a feed keeps them."""

@@ -1,0 +1,219 @@
+"""The Parquet files of a Delta table. Each is named after its digest, so a rewrite is harmless and a change shows."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sluice.lakehouse import storage
+from sluice.lakehouse.errors import SluiceError
+
+FILE_BYTES = 128 * 2**20
+_BATCH_BYTES = 32 * 2**20
+_BATCH_ROWS = 131_072
+_COPY_BYTES = 4 * 2**20
+_NAME = re.compile(r"part-([0-9a-f]{32})\.parquet$")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: str  # from the table's folder
+    size: int
+    rows: int
+    partition: str | None = None
+    stats: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
+
+    @property
+    def stats_json(self) -> str:
+        return json.dumps({"numRecords": self.rows, **self.stats})
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table's files go, and what the log may say of them."""
+
+    uri: str
+    schema: pa.Schema
+    partition_column: str | None = None
+    stats_columns: tuple[str, ...] = ()
+    is_searched: bool = True  # The bounds of each row group take a tenth of the time to write.
+
+    @property
+    def file_schema(self) -> pa.Schema:
+        # With the table's shape inside, a file of one shape never has the name of a file of another.
+        shape = [f"{column.name} {column.type}" for column in self.schema] + [str(self.partition_column)]
+        columns = [column for column in self.schema if column.name != self.partition_column]
+        return pa.schema(columns, {"sluice.shape": hashlib.sha256(",".join(shape).encode()).hexdigest()[:16]})
+
+    def path(self, partition: str | None, digest: str) -> str:
+        name = f"part-{digest[:32]}.parquet"
+        if self.partition_column is None:
+            return name
+        return f"{_path_safe(self.partition_column)}={_path_safe(partition or '__HIVE_DEFAULT_PARTITION__')}/{name}"
+
+
+def _path_safe(text: str) -> str:
+    """Readers take partition values from the log, so a folder's name need only be harmless and distinct."""
+    safe = re.sub(r"[^A-Za-z0-9_.-]", "-", text)[:64]
+    return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+class FileWriter:
+    """Writes the rows of one partition, starting a new file whenever one is full.
+
+    `share` tells apart the writers of one partition: their files must differ even if their rows do not.
+    """
+
+    def __init__(self, layout: Layout, partition: str | None = None, share: str = "") -> None:
+        self._share = share
+        self._layout, self._partition, self._schema = layout, partition, layout.file_schema
+        self._files: list[DataFile] = []
+        self._open: tuple[pa.BufferOutputStream, pq.ParquetWriter] | None = None
+
+    def write(self, rows: pa.Table) -> None:
+        if not rows.num_rows:
+            return
+        if self._open is None:
+            sink = pa.BufferOutputStream()
+            writer = pq.ParquetWriter(
+                sink,
+                self._schema,
+                compression="zstd",
+                dictionary_pagesize_limit=65_536,  # Columns of many distinct values give up their dictionary early.
+                write_statistics=self._layout.is_searched and (list(self._layout.stats_columns) or True),
+                write_batch_size=4096,
+                store_schema=False,
+            )
+            writer.add_key_value_metadata(
+                {**self._schema.metadata, "sluice.share": f"{self._share}.{len(self._files)}"}
+            )
+            self._open = sink, writer
+        self._open[1].write_table(rows.select(self._schema.names).cast(self._schema))
+        if self._open[0].tell() >= FILE_BYTES:
+            self.close()
+
+    def close(self) -> list[DataFile]:
+        if self._open:
+            (sink, writer), self._open = self._open, None
+            writer.close()
+            content = sink.getvalue()
+            path = self._layout.path(self._partition, hashlib.sha256(content).hexdigest())
+            with storage.create(f"{self._layout.uri}/{path}") as stream:
+                stream.write(content)
+            self._files.append(_describe(self._layout, path, self._partition))
+        return self._files
+
+
+def write_files(layout: Layout, partition: str | None, tables: Iterable[pa.Table], share: str = "") -> list[DataFile]:
+    writer = FileWriter(layout, partition, share)
+    for table in tables:
+        writer.write(table)
+    return writer.close()
+
+
+def copy_file(source: str, digest: str, layout: Layout, partition: str) -> DataFile:
+    """Enter a Parquet file into a table byte for byte."""
+    path = layout.path(partition, digest)
+    seen = hashlib.sha256()
+    with storage.open_file(source) as reader, storage.create(f"{layout.uri}/{path}") as writer:
+        while (block := reader.read_buffer(_COPY_BYTES)).size:
+            seen.update(block)
+            writer.write(block)
+        if not seen.hexdigest().startswith(digest):
+            raise SluiceError(f"{source} changed while Sluice was reading it. Run again when it is complete.")
+    return _describe(layout, path, partition)
+
+
+def file_digest(uri: str) -> str:
+    digest = hashlib.sha256()
+    with storage.open_file(uri) as reader:
+        while (block := reader.read_buffer(_COPY_BYTES)).size:
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def digest_in_name(path: str) -> str | None:
+    match = _NAME.search(path)
+    return match[1] if match else None
+
+
+def open_parquet(source: str | pa.NativeFile) -> pq.ParquetFile:
+    # INT96 in nanoseconds would wrap round outside the years 1677 to 2262.
+    return pq.ParquetFile(
+        storage.open_file(source) if isinstance(source, str) else source,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+        pre_buffer=False,
+    )
+
+
+def read_parquet(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
+    return open_parquet(uri).read(columns, use_threads=False)
+
+
+def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        # Arrow is slow to attach a zone, and loads pandas to do it.
+        return [value and value.replace(tzinfo=UTC) for value in column.cast(pa.timestamp("us")).to_pylist()]
+    return list(column.to_pylist())
+
+
+def batches(
+    file: pq.ParquetFile, columns: Collection[str] | None = None, groups: Sequence[int] | None = None
+) -> Iterator[pa.Table]:
+    """A file's rows in order, in batches of bounded size however wide they are."""
+    for group in range(file.num_row_groups) if groups is None else groups:
+        about = file.metadata.row_group(group)
+        row_bytes = max(about.total_byte_size // max(about.num_rows, 1), 8 * about.num_columns, 1)
+        size = max(min(_BATCH_BYTES // row_bytes, _BATCH_ROWS), 16)
+        for batch in file.iter_batches(size, [group], None if columns is None else list(columns), use_threads=False):
+            yield pa.Table.from_batches([batch])
+
+
+def gathered(tables: Iterable[pa.Table], least_bytes: int) -> Iterator[pa.Table]:
+    """The same rows, in tables of at least that size but for the last."""
+    held, size = [], 0
+    for rows in tables:
+        held.append(rows)
+        size += rows.get_total_buffer_size()
+        if size >= least_bytes:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
+
+
+def _describe(layout: Layout, path: str, partition: str | None) -> DataFile:
+    """What the footer of the stored file says: the counts that gates rely on are not the writer's own."""
+    with storage.open_file(f"{layout.uri}/{path}") as stream:
+        footer, size = pq.read_metadata(stream), stream.size()
+    stats: dict[str, dict[str, Any]] = {}
+    for index in range(footer.num_columns if layout.stats_columns else 0):
+        name = footer.schema.column(index).path
+        if name not in layout.stats_columns:
+            continue
+        parts = [footer.row_group(group).column(index).statistics for group in range(footer.num_row_groups)]
+        if not parts or not all(part and part.has_min_max and part.has_null_count for part in parts):
+            continue
+        low, high = min(part.min for part in parts), max(part.max for part in parts)
+        if isinstance(low, str) and max(len(low), len(high)) > 64:
+            continue
+        stats.setdefault("minValues", {})[name] = _as_stat(low, 0)
+        stats.setdefault("maxValues", {})[name] = _as_stat(high, 999)
+        stats.setdefault("nullCount", {})[name] = sum(part.null_count for part in parts)
+    return DataFile(path, size, footer.num_rows, partition, stats)
+
+
+def _as_stat(value: Any, round_up_micros: int) -> Any:
+    if isinstance(value, datetime):
+        # Delta keeps milliseconds, so a bound is rounded outwards.
+        clock = min(value.replace(tzinfo=None), datetime.max - timedelta(milliseconds=1))
+        clock += timedelta(microseconds=round_up_micros)
+        return clock.isoformat(timespec="milliseconds") + ("Z" if value.tzinfo else "")
+    return value if isinstance(value, int | str) else value.isoformat()

@@ -1,0 +1,103 @@
+"""run, bronze, silver, gold, watch, withdraw and maintain."""
+
+import os
+import signal
+import sys
+import threading
+from argparse import Namespace
+from dataclasses import asdict
+
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.run import Run
+from sluice.pipelines.cli.commands.running import options_of, perform, report
+from sluice.pipelines.cli.terminal import Terminal, as_table
+from sluice.pipelines.run import layers
+from sluice.pipelines.run.options import require_a_note
+from sluice.silver.requests import forget_the_tags
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def run(arguments: Namespace) -> int:
+    return perform(arguments, "run", lambda run: layers.run_layers(run, layers.files_for(run, arguments.files)))
+
+
+def bronze(arguments: Namespace) -> int:
+    def work(run: Run) -> None:
+        layers.bronze_layer(run, layers.files_for(run, arguments.files))
+        layers.stop_if_all_were_refused(run)
+
+    return perform(arguments, "bronze", work, needs_lookups=False)
+
+
+def silver(arguments: Namespace) -> int:
+    def work(run: Run) -> None:
+        if arguments.rebuild:
+            forget_the_tags(run)
+        layers.silver_layer(run)
+
+    return perform(arguments, "silver", work)
+
+
+def gold(arguments: Namespace) -> int:
+    if arguments.restore is not None:
+        return _restore(arguments)
+    from sluice.gold.scope import Backfill
+
+    first, last = arguments.first, arguments.last
+    if (first or last) and not arguments.rebuild:
+        raise SluiceError("--from and --to go with --rebuild.")
+    if first and last and first > last:
+        raise SluiceError(f"--from {first} is after --to {last}. Swap them.")
+    return perform(
+        arguments, "gold", lambda run: layers.gold_layer(run, Backfill(first, last) if arguments.rebuild else None)
+    )
+
+
+def _restore(arguments: Namespace) -> int:
+    from sluice.gold.restore import restore
+
+    if arguments.rebuild:
+        raise SluiceError("Give either --restore or --rebuild.")
+    require_a_note(arguments.note)
+
+    def work(run: Run) -> None:
+        names = [name for name in run.contract.gold if arguments.table in (None, name, f"gold/{name}")]
+        if len(names) != 1:
+            raise SluiceError(f"Say which gold table with --table: {', '.join(run.contract.gold)}.")
+        restore(run, names[0], arguments.restore)
+
+    return perform(arguments, "restore", work, needs_lookups=False)
+
+
+def watch(arguments: Namespace) -> int:
+    from sluice.pipelines.run.watch import Pace, Watcher
+
+    stopping, terminal = threading.Event(), Terminal()
+    for name in _STOP_SIGNALS:
+        signal.signal(name, lambda *_: stopping.set())
+    pace = Pace(max(arguments.every, 0.01), arguments.settle)
+    watcher = Watcher(arguments.contract, arguments.files, options_of(arguments), pace, terminal)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    watcher.watch(stopping, lambda summary: report(summary, terminal))
+    # A blocked signal waits through an exec, for the handlers above.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    if not stopping.is_set():
+        terminal.tell("Starting afresh, to give back memory.")
+        os.execv(sys.executable, sys.orig_argv)
+    terminal.tell("Stopped.")
+    return 0
+
+
+def withdraw(arguments: Namespace) -> int:
+    from sluice.pipelines.run import stewarding
+
+    require_a_note(arguments.note)
+    work = stewarding.reinstate if arguments.undo else stewarding.withdraw
+    return perform(arguments, "withdraw", lambda run: work(run, arguments.delivery))
+
+
+def maintain(arguments: Namespace) -> int:
+    from sluice.pipelines.run.maintain import maintain
+
+    return perform(arguments, "maintain", lambda run: run.tell(as_table([asdict(each) for each in maintain(run)])))

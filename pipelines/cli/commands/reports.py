@@ -1,0 +1,91 @@
+"""status and sql."""
+
+import itertools
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+from sluice.lakehouse.contract.loading import load_contract
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.identity import current_user, new_run_id
+from sluice.lakehouse.ledger.runs import RunRecord
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import Author
+from sluice.pipelines.cli.terminal import Terminal, as_json, as_table, print_json
+from sluice.pipelines.observe.status import FeedStatus, feed_status
+from sluice.pipelines.run.summary import delivery_json
+
+
+def status(arguments: Namespace) -> int:
+    lake = Lake(arguments.lake, load_contract(arguments.contract))
+    if arguments.check and lake.contract.alerts:
+        from sluice.pipelines.observe.incidents import alert_on
+
+        alert_on(lake, Author(new_run_id(), current_user()), "status", None, Terminal().tell)
+    state = feed_status(lake)
+    if arguments.json:
+        print_json(_as_json(state))
+    else:
+        _print(state)
+    return int(bool(arguments.check and state.freshness and not state.freshness.is_fresh))
+
+
+def _as_json(state: FeedStatus) -> dict[str, Any]:
+    return {
+        "feed": state.feed,
+        "counts": {"input": state.accepted_rows, "good": state.good, "quarantined": state.quarantined},
+        "states": state.states,
+        "deliveries": list(map(delivery_json, state.recent)),
+        "set_aside": list(map(delivery_json, state.set_aside)),
+        "gold": list(map(asdict, state.gold)),
+        "runs": [{**_run_row(run), "message": run.message} for run in state.runs],
+        "freshness": state.freshness and {**asdict(state.freshness), "is_fresh": state.freshness.is_fresh},
+    }
+
+
+def _run_row(run: RunRecord) -> dict[str, Any]:
+    return {
+        name: getattr(run, name) for name in ("run_id", "command", "status", "user", "input", "good", "quarantined")
+    }
+
+
+def _print(state: FeedStatus) -> None:
+    states = ", ".join(f"{count:,} {name}" for name, count in state.states.items()) or "none"
+    print(f"Feed {state.feed}: {state.accepted_rows:,} rows = {state.good:,} good + {state.quarantined:,} quarantined")
+    if state.freshness:
+        print(f"Gold is {'' if state.freshness.is_fresh else 'NOT '}fresh for {state.freshness.deadline:%F %H:%M %Z}.")
+    print(f"\n{as_table(list(map(asdict, state.gold)))}")
+    names = ("delivery", "state", "period", "rows", "good", "quarantined")
+    recent = [{**{name: getattr(each, name) for name in names}, "file": each.label} for each in state.recent]
+    print(f"\nDeliveries: {states}. The latest:\n{as_table(recent)}")
+    if state.set_aside:
+        aside = [{"delivery": each.delivery, "file": each.label, "cause": each.cause} for each in state.set_aside[-20:]]
+        print(f"\nSet aside:\n{as_table(aside)}")
+    print(f"\nLast runs:\n{as_table(list(map(_run_row, state.runs)))}")
+
+
+def sql(arguments: Namespace) -> int:
+    from sluice.lakehouse.reader.duckdb_reader import Reader, as_rows
+
+    if wrong := [name for name, version in arguments.as_of if not version.isdecimal()]:
+        raise SluiceError(f"--as-of takes a version number, as in --as-of {wrong[0]}=3.")
+    lake = Lake(arguments.lake, load_contract(arguments.contract))
+    reader = Reader.for_user(lake, "sql", arguments.reveal, {name: int(version) for name, version in arguments.as_of})
+    with reader.batches(arguments.query) as batches:
+        rows = (
+            row
+            for batch in batches
+            for start in range(0, len(batch), 1000)
+            for row in as_rows(batch.slice(start, 1000))
+        )
+        if arguments.json:
+            print("[")
+            for number, row in enumerate(itertools.islice(rows, arguments.limit)):
+                print("," if number else " ", as_json(row))
+            print("]")
+            return 0
+        limit = 100 if arguments.limit is None else arguments.limit
+        print(as_table(list(itertools.islice(rows, limit))))
+        if next(rows, None):
+            Terminal().tell(f"These are the first {limit:,} rows. For more, use --limit or --json.")
+    return 0

@@ -1,0 +1,78 @@
+"""quarantine summary, list, export and dismiss."""
+
+from argparse import Namespace
+
+from sluice.lakehouse.contract.loading import load_contract
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.deliveries import Ledger, State
+from sluice.lakehouse.reader.duckdb_reader import Reader
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.lake import Lake
+from sluice.pipelines.cli.terminal import Terminal, as_table, print_json
+from sluice.quarantine import queries
+from sluice.quarantine.table import RowStatus
+
+
+def selection_of(arguments: Namespace) -> queries.Selection:
+    status = getattr(arguments, "status", "open")
+    return queries.Selection(arguments.reason, arguments.where, None if status == "all" else RowStatus(status))
+
+
+def _reader(arguments: Namespace, command: str) -> Reader:
+    return Reader.for_user(Lake(arguments.lake, load_contract(arguments.contract)), command, arguments.reveal)
+
+
+def summary(arguments: Namespace) -> int:
+    reader, selection = _reader(arguments, "quarantine summary"), selection_of(arguments)
+    rows, reasons = queries.count(reader, selection), queries.by_reason(reader, selection)
+    set_aside = [
+        {"delivery": each.delivery, "file": each.label, "state": each.state, "cause": each.cause}
+        for each in Ledger(reader.lake).in_state(State.HELD, State.REJECTED)
+    ]
+    if arguments.json:
+        print_json({"rows": rows, "reasons": reasons, "set_aside": set_aside})
+    else:
+        print(f"{rows:,} row(s) in quarantine. A row counts under each of its reasons.\n\n{as_table(reasons)}")
+        print(f"\nSet aside:\n{as_table(set_aside)}" if set_aside else "\nNo file is set aside.")
+    return 0
+
+
+def listing(arguments: Namespace) -> int:
+    reader = _reader(arguments, "quarantine list")
+    rows = queries.listing(reader, selection_of(arguments), arguments.limit, arguments.offset)
+    if arguments.json:
+        print_json(rows)
+    else:
+        print(as_table(rows))
+        if rows and len(rows) == arguments.limit:
+            Terminal().tell(f"There may be more. Go on with --offset {arguments.offset + len(rows)}.")
+    return 0
+
+
+def export(arguments: Namespace) -> int:
+    from sluice.quarantine.export import export
+
+    reader = _reader(arguments, "quarantine export")
+    path = arguments.file or f"{reader.lake.contract.feed}-quarantine.csv"
+    rows = export(reader, selection_of(arguments), path)
+    if arguments.json:
+        print_json({"file": path, "rows": rows})
+    else:
+        Terminal().tell(f"Wrote {rows:,} row(s) to {path}. Edit it, then pass it to `sluice redrive`.")
+    return 0
+
+
+def dismiss(arguments: Namespace) -> int:
+    from sluice.pipelines.cli.commands.running import perform
+    from sluice.pipelines.run.options import require_a_note
+    from sluice.quarantine.dismiss import dismiss
+
+    require_a_note(arguments.note)
+    if not arguments.reason and not arguments.where:
+        raise SluiceError("Say which rows with --reason or --where. For all open rows, use --where true.")
+
+    def work(run: Run) -> None:
+        reader = Reader.for_user(run.lake, "quarantine dismiss", arguments.reveal)
+        run.tell(f"Dismissed {dismiss(run, reader, selection_of(arguments)):,} row(s).")
+
+    return perform(arguments, "dismiss", work)

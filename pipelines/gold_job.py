@@ -1,8 +1,0 @@
-"""The spark-submit entry point for the gold layer. It takes the arguments of `sluice gold`."""
-
-import sys
-
-from pipelines.cli import main_and_exit
-
-if __name__ == "__main__":
-    main_and_exit(["gold", *sys.argv[1:]])

@@ -1,0 +1,1 @@
+"""Status, alerts and lineage."""

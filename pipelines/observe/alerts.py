@@ -1,0 +1,114 @@
+"""Sending alerts. Each is stored before it is sent, so an incident alerts once and a failed send is tried again."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.storage.lock import LockHeld, locked
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import Author
+
+SEND_SECONDS = 2.0
+RETRY_FOR = timedelta(days=3)
+_LONGEST_PAUSE = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class Alert:
+    incident: str
+    title: str
+    body: str
+    raised_at: datetime
+    sent_to: list[str]  # digests of the URLs, which hold secrets
+    attempts: int = 0
+    tried_at: datetime | None = None
+    is_sent: bool = False
+
+    def is_due(self, now: datetime) -> bool:
+        if self.is_sent or now - self.raised_at > RETRY_FOR:
+            return False
+        # The second try comes with the next run. Later ones wait ever longer.
+        pause = min(timedelta(seconds=15) * (2 ** min(self.attempts - 1, 10) - 1), _LONGEST_PAUSE)
+        return self.tried_at is None or now - self.tried_at >= pause
+
+
+def new_alert(incident: str, title: str, body: str) -> Alert:
+    return Alert(incident, title, body, datetime.now(UTC), [])
+
+
+def known_alerts(lake: Lake) -> dict[str, Alert]:
+    return {alert.incident: alert for alert in sorted(Records(lake.alerts, Alert).read(), key=lambda a: a.attempts)}
+
+
+def raise_alerts(
+    lake: Lake, author: Author, find: Callable[[dict[str, Alert]], Iterable[Alert]], tell: Callable[[str], None]
+) -> None:
+    """`find` is given the alerts so far, and yields the present incidents."""
+    assert lake.contract.alerts
+    names, urls = lake.contract.alerts.urls_from, _urls(lake)
+    with contextlib.suppress(LockHeld), locked(f"{lake.uri}/ledger/_alerts.lock", "alerts", 2 * SEND_SECONDS):
+        lake.alerts.refresh()
+        records, known = Records(lake.alerts, Alert), known_alerts(lake)
+        if new := [alert for alert in find(known) if alert.incident not in known]:
+            records.append(author, new)
+        for alert in new:
+            tell(f"alert: {alert.title}" + ("" if urls else f" (not sent: {' and '.join(names)} holds no URL)"))
+        due = [alert for alert in (*known.values(), *new) if urls and alert.is_due(datetime.now(UTC))]
+        if due:
+            tried = _send(due, urls)
+            records.append(author, tried)
+            if unsent := sum(not alert.is_sent for alert in tried):
+                tell(f"warning: {unsent} alert(s) could not be sent. A later run tries again.")
+
+
+def send_unrecorded(lake: Lake, alerts: list[Alert]) -> None:
+    """For a lake that cannot be written to, which is when an alert matters most."""
+    if alerts and (urls := _urls(lake)):
+        _send(alerts, urls)
+
+
+def _urls(lake: Lake) -> list[str]:
+    names = lake.contract.alerts.urls_from if lake.contract.alerts else []
+    return [url for name in names for url in os.environ.get(name, "").split()]
+
+
+def _send(alerts: list[Alert], urls: list[str]) -> list[Alert]:
+    import apprise
+
+    logging.getLogger("apprise").disabled = True
+    targets = {hashlib.sha256(url.encode()).hexdigest()[:12]: url for url in urls}
+    reached: list[tuple[str, str]] = []
+
+    def send_to(target: str, service: Any) -> None:
+        for alert in alerts:
+            if target in alert.sent_to:
+                continue
+            if not service.notify(alert.body, alert.title, apprise.NotifyType.FAILURE, apprise.NotifyFormat.TEXT):
+                return
+            reached.append((alert.incident, target))
+
+    services = {target: apprise.Apprise(url) for target, url in targets.items()}
+    for plugin in (plugin for service in services.values() for plugin in service):
+        plugin.request_rate_per_sec = 0  # Its pause between messages would outlast the deadline.
+    # Daemon threads: an endpoint that hangs is left behind.
+    threads = [threading.Thread(target=send_to, args=pair, daemon=True) for pair in services.items()]
+    deadline = time.monotonic() + SEND_SECONDS
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+
+    def after(alert: Alert) -> Alert:
+        sent_to = [*alert.sent_to, *(target for incident, target in tuple(reached) if incident == alert.incident)]
+        is_sent = targets.keys() <= set(sent_to)
+        return replace(alert, sent_to=sent_to, attempts=alert.attempts + 1, tried_at=datetime.now(UTC), is_sent=is_sent)
+
+    return list(map(after, alerts))

@@ -1,0 +1,1 @@
+"""A run: its life, its steps, and how it ended."""

@@ -1,0 +1,188 @@
+"""A dry run: the real layers, in a private lake that is thrown away."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from sluice.bronze.lookups import open_lookups
+from sluice.bronze.sources.files import find_files
+from sluice.gold.aggregate import aggregate, arrow_schema
+from sluice.gold.gates import side_totals
+from sluice.gold.model import define
+from sluice.gold.partitioning import Partitioning
+from sluice.lakehouse.contract.loading import beside
+from sluice.lakehouse.contract.model import Contract, Gate, Level, Restriction, schema_of
+from sluice.lakehouse.contract.period import Period
+from sluice.lakehouse.engines.queries import RowsFailed, collect, planning, totals
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import GateResult
+from sluice.lakehouse.ledger.deliveries import State
+from sluice.lakehouse.ledger.reveals import record_reveal
+from sluice.lakehouse.ledger.runs import RunLog, RunRecord, Status
+from sluice.lakehouse.reader.duckdb_reader import Reader
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.text import bind_period
+from sluice.lakehouse.tables.lake import DELIVERY, RESCUED, Lake
+from sluice.pipelines.observe import lineage
+from sluice.pipelines.run import layers
+from sluice.pipelines.run.options import Options, period_of
+from sluice.pipelines.run.reporter import Reporter
+from sluice.pipelines.run.runner import Work, execute
+from sluice.pipelines.run.summary import Counts, Summary
+from sluice.quarantine import queries
+from sluice.quarantine.table import ID, STATUS
+from sluice.silver.tag.rules import fails, tag, with_known_codes
+
+_ANY_PERIOD = {"day": "2000-01-01", "month": "2000-01", "quarter": "2000Q1", "year": "2000"}
+
+
+@dataclass(frozen=True)
+class Reason:
+    reason: str
+    rows: int
+    samples: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Report:
+    files: list[str] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counts)
+    reasons: list[Reason] = field(default_factory=list)
+    gates: list[GateResult] = field(default_factory=list)
+    would_stop: bool = False
+
+    @property
+    def failed_critical(self) -> list[str]:
+        return list(dict.fromkeys(gate.rule for gate in self.gates if gate.stops))
+
+
+def has_files(contract: Contract, options: Options) -> bool:
+    """Whether a run that names no files would find some."""
+    period = period_of(contract, options)
+    if contract.period:
+        return bool(period and contract.source)
+    return bool(find_files((beside(contract, place) for place in contract.source), must_exist=False))
+
+
+def check_files(
+    contract: Contract, places: Sequence[str], options: Options, reporter: Reporter, samples: int, reveal: bool
+) -> Report:
+    """`options.lake` is only read, for the history that gates compare with. A reveal is recorded there."""
+    lake = Lake(options.lake, contract)
+    history = _published_runs(lake)
+    if reveal and lake.runs.snapshot():
+        record_reveal(lake, "check")
+
+    def work(run: Run) -> None:
+        run.log.runs = history
+        layers.run_layers(run, layers.files_for(run, places), holds=False)
+
+    # Waived gates are still measured, and the rows behind them still get their reasons.
+    gates = ["input.overlap", *contract.gates, *(name for gold in contract.gold.values() for name in gold.gates)]
+    with _throwaway_run(contract, work, replace(options, waive=gates, note="check"), reporter) as (summary, private):
+        if not summary.deliveries:
+            raise SluiceError(f"No complete file found in {', '.join(places or contract.source)}. Check the path.")
+        reasons = _reasons(Reader(private, masked=not reveal), samples)
+    # The advice of a gate points into the lake that is gone.
+    results = [replace(gate, waived=False, advice=None) for gate in summary.gates]
+    files = [delivery.path for delivery in summary.deliveries]
+    return Report(files, summary.counts, reasons, results, _would_stop(contract, summary))
+
+
+def check_contract(contract: Contract, options: Options, reporter: Reporter) -> Report:
+    """Has the engine run every expression, on a row of nulls."""
+    _check_lookups(contract, dict(options.lookups or {}), reporter)
+    with _throwaway_run(contract, _try_the_sql, replace(options, lookups=None), reporter):
+        return Report()
+
+
+@contextlib.contextmanager
+def _throwaway_run(
+    contract: Contract, work: Work, options: Options, reporter: Reporter
+) -> Iterator[tuple[Summary, Lake]]:
+    private = contract.model_copy(update={"alerts": None, "quarantine": Restriction()})
+    with tempfile.TemporaryDirectory(prefix="sluice-check-") as folder, lineage.silenced():
+        summary = execute(private, "run", work, replace(options, lake=folder), reporter)
+        if summary.status is Status.FAILED:
+            raise SluiceError(summary.message)
+        yield summary, Lake(folder, private)
+
+
+def _published_runs(lake: Lake) -> list[RunRecord]:
+    contract = lake.contract
+    gates = [*contract.gates.values(), *(gate for gold in contract.gold.values() for gate in gold.gates.values())]
+    if not any(gate.near_median for gate in gates):
+        return []
+    return [record for record in RunLog(lake).runs if record.status is Status.PUBLISHED]
+
+
+def _would_stop(contract: Contract, summary: Summary) -> bool:
+    """Without a period, a file that fails is set aside, and the run stops only if no file is left."""
+    scopes = {gate.scope or "" for gate in summary.gates if not gate.passed and gate.level is Level.CRITICAL}
+    if summary.status is Status.ABORTED or not scopes:
+        return bool(scopes)
+    accepted = {delivery.path for delivery in summary.deliveries if delivery.state is State.ACCEPTED}
+    return bool(contract.period) or accepted <= scopes or any(scope.startswith("gold/") for scope in scopes)
+
+
+def _reasons(reader: Reader, samples: int) -> list[Reason]:
+    counts: dict[str, int] = {}
+    for group in queries.by_reason(reader, queries.Selection(status=None)):
+        counts[group["reason"]] = counts.get(group["reason"], 0) + group["rows"]
+
+    def first_rows(reason: str) -> list[dict[str, Any]]:
+        rows = queries.listing(reader, queries.Selection(reason, status=None), samples) if samples else []
+        return [{name: value for name, value in row.items() if name not in (ID, STATUS)} for row in rows]
+
+    return [Reason(reason, rows, first_rows(reason)) for reason, rows in counts.items()]
+
+
+def _check_lookups(contract: Contract, places: dict[str, str], reporter: Reporter) -> None:
+    try:
+        lookups = open_lookups(contract, places)
+    except SluiceError as error:
+        if places:
+            raise
+        # The file may exist only where the feed runs.
+        reporter.tell(f"warning: {error}")
+    else:
+        for lookup in lookups.values():
+            lookup.rows()
+
+
+def _try_the_sql(run: Run) -> None:
+    contract, engine = run.contract, run.engine
+    period = Period.parse(_ANY_PERIOD[contract.period.every], contract.period.every) if contract.period else None
+    lookups = {name: engine.frame(_nulls(schema_of(lookup.columns))) for name, lookup in contract.lookups.items()}
+    rows = engine.frame(_nulls(pa.schema([*contract.arrow_schema, (RESCUED, pa.string()), (DELIVERY, pa.string())])))
+
+    def measures(gates: dict[str, Gate], *keys: str) -> dict[str, str]:
+        return {contract.place(*keys, name): bind_period(g.measure, period) for name, g in gates.items() if g.measure}
+
+    for name, rule in contract.rules.items():
+        failed = fails(name, rows, contract, lookups, period)
+        with planning(contract.place("rules", name)):
+            collect(with_known_codes(rows, [rule], contract, lookups).selectExpr(failed))
+    totals(tag(rows, contract, lookups, period), measures(contract.gates, "gates"), Meaning.CHECK, lookups)
+    inputs = {**lookups, "silver": rows.drop(RESCUED)}
+    for name, spec in contract.gold.items():
+        gold = define(run, name)
+        built = aggregate(run, gold, inputs)
+        side_totals(run, gold, inputs["silver"], "silver", inputs)
+        with contextlib.suppress(RowsFailed):  # Real rows need not raise what a row of nulls does.
+            side_totals(run, gold, built, "gold", inputs)
+            totals(built, measures(spec.gates, "gold", name, "gates"), Meaning.CHECK, inputs)
+        partitioning = Partitioning.of(run, gold, arrow_schema(built), inputs)
+        if partitioning and partitioning.source:
+            partitioning.values_by_delivery(inputs["silver"])
+        if partitioning and partitioning.notice:
+            run.tell(partitioning.notice)
+
+
+def _nulls(schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_pylist([{}], schema)

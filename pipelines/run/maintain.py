@@ -1,0 +1,66 @@
+"""Upkeep that never shortens the audit window: compaction, checkpoints, and removal of what no version needs."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sluice.lakehouse import storage
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.data_files import DataFile, digest_in_name, read_parquet, write_files
+from sluice.lakehouse.tables.table import Table
+
+_SMALL_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    table: str
+    files_merged: int
+    files_removed: int
+    bytes_freed: int
+
+
+def maintain(run: Run) -> list[Upkeep]:
+    lake, done = run.lake, []
+    # Alerts and reveals have writers of their own, under other locks.
+    for table in (*lake.data_tables, lake.deliveries, lake.sightings, lake.contracts, lake.runs):
+        if not table.snapshot():
+            continue
+        table.apply_retention(run.author)
+        # Bronze is evidence, and quarantine is kept in the order of its lines.
+        merged = _compact(run, table) if table is lake.silver or table in lake.gold.values() else 0
+        removed = _vacuum(table, datetime.now(UTC) - timedelta(days=run.contract.history_days))
+        table.expire_log()
+        done.append(Upkeep(table.name, merged, len(removed), sum(removed)))
+    if lake.deliveries.snapshot() and any(run.ledger.settled_version(t) != t.version for t in lake.row_tables):
+        run.record([])
+    return done
+
+
+def _compact(run: Run, table: Table) -> int:
+    layout = table.layout()
+    assert layout
+    if table is run.lake.silver and table.has_shape(run.lake.silver_layout):
+        layout = run.lake.silver_layout
+    old: list[DataFile] = []
+    new: list[DataFile] = []
+    for partition, files in table.files_by_partition().items():
+        small = [file for file in files if file.size < _SMALL_BYTES]
+        if len(small) > 1:
+            rows = (read_parquet(f"{table.uri}/{file.path}", layout.file_schema.names) for file in small)
+            new += write_files(layout, partition, rows, share=run.author.run_id)
+            old += small
+    if old:
+        table.commit(run.author, layout, new, old, {"upkeep": "compaction"})
+    return len(old)
+
+
+def _vacuum(table: Table, window_start: datetime) -> list[int]:
+    """Remove files that left the table before the window, and those that a dead run never committed."""
+    lives, sizes = table.file_history(), []
+    for path, about in storage.list_files(table.uri).items():
+        is_ours = not path.startswith("_delta_log/") and (digest_in_name(path) or path.endswith(".tmp"))
+        life = lives.get(path)
+        if is_ours and (life is None or (life.removed_at and life.removed_at < window_start)):
+            storage.remove_file(f"{table.uri}/{path}")
+            sizes.append(about.size)
+    return sizes

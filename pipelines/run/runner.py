@@ -1,0 +1,197 @@
+"""The life of a run: lock, ledger entry, recovery, the work, summary, alerts."""
+
+import contextlib
+import json
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from sluice.bronze.lookups import open_lookups
+from sluice.lakehouse import storage
+from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.engines.base import Engine
+from sluice.lakehouse.engines.choice import choose_engine
+from sluice.lakehouse.errors import GateStop, SluiceError
+from sluice.lakehouse.ledger.deliveries import State
+from sluice.lakehouse.ledger.identity import current_user, new_run_id
+from sluice.lakehouse.ledger.runs import RunLog, RunRecord, Status
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.storage.lock import locked
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import ABSENT, Author
+from sluice.pipelines.observe.incidents import alert_on
+from sluice.pipelines.run.failures import explain
+from sluice.pipelines.run.options import Options, check_options, period_of
+from sluice.pipelines.run.recovery import recover
+from sluice.pipelines.run.reporter import Reporter
+from sluice.pipelines.run.summary import Counts, Summary
+
+Work = Callable[[Run], object]
+_MAY_START_A_FEED = ("run", "bronze", "watch")
+
+
+def execute(
+    contract: Contract,
+    command: str,
+    work: Work,
+    options: Options,
+    reporter: Reporter | None = None,
+    engine: Engine | None = None,
+    repair: bool = False,
+) -> Summary:
+    """Do `work` as one recorded run. However it ends, the summary says so: nothing is raised."""
+    started, reporter = time.perf_counter(), reporter or Reporter()
+    author, lake = Author(new_run_id(), current_user()), None
+    try:
+        run = _prepare(contract, command, author, options, reporter, engine)
+        lake = run.lake
+        holder = f"run {author.run_id} of {author.user} (sluice {command})"
+        with locked(f"{lake.uri}/_lock", holder, options.wait_seconds, reporter.tell) as lock:
+            # What was read before the lock may be stale.
+            lake = Lake(options.lake, contract)
+            run = replace(run, author=replace(author, confirm=lock.confirm), lake=lake, log=RunLog(lake))
+            summary = _recorded(run, command, work, options, repair)
+    except (Exception, KeyboardInterrupt) as error:
+        summary = Summary(author.run_id, Status.FAILED, explain(error))
+    reporter.progress(None)
+    if lake and contract.alerts:
+        alert_on(lake, author, command, summary, reporter.tell)
+    return replace(summary, seconds=round(time.perf_counter() - started, 3))
+
+
+@contextlib.contextmanager
+def rehearsal(
+    contract: Contract, options: Options, reporter: Reporter | None = None, engine: Engine | None = None
+) -> Iterator[Run]:
+    """A run that takes no lock, leaves no record and cannot commit."""
+
+    def refuse() -> None:
+        raise SluiceError("A dry run commits nothing.")
+
+    run = _prepare(
+        contract, "dry run", Author(new_run_id(), current_user(), refuse), options, reporter or Reporter(), engine
+    )
+    # The writer clears the lake's scratch folder as it likes, and an auditor may not write there.
+    with tempfile.TemporaryDirectory(prefix="sluice-") as scratch, contextlib.closing(run.engine):
+        run.lake.scratch = scratch
+        if options.lookups is not None:
+            run.lookups = open_lookups(contract, dict(options.lookups))
+        yield run
+
+
+def _prepare(
+    contract: Contract, command: str, author: Author, options: Options, reporter: Reporter, engine: Engine | None
+) -> Run:
+    check_options(contract, options)
+    period, lake = period_of(contract, options), Lake(options.lake, contract)
+    if command not in _MAY_START_A_FEED:
+        lake.require_a_run()
+    log = RunLog(lake)
+    if log.last_good_contract() != contract.digest:
+        # The SQL parser is slow to import, so a contract that ran last time is spared it.
+        from sluice.lakehouse.contract.sql_names import check_sql_names
+
+        check_sql_names(contract)
+    engine = engine or choose_engine(options.engine, uses_s3=lake.is_remote)
+    asked = (period, options.waive, options.note, options.functions)
+    return Run(author, contract, lake, engine, log, {}, *asked, tell=reporter.tell, progress=reporter.progress)
+
+
+def _recorded(run: Run, command: str, work: Work, options: Options, repair: bool) -> Summary:
+    run.lake.restrict()
+    before = _versions(run)
+    record = RunRecord(
+        run.author.run_id,
+        command,
+        Status.RUNNING,
+        run.author.user,
+        run.engine.name,
+        run.contract.digest,
+        datetime.now(UTC),
+        period=run.period.name if run.period else None,
+        note=run.note,
+        waived=list(run.waivers),
+        versions=json.dumps({name: {"before": version, "after": None} for name, version in before.items()}),
+    )
+    run.log.start(run.author, record)
+    _tell_lineage(run.lake, record, None, run.tell)
+    stop: BaseException | None = None
+    try:
+        with contextlib.closing(run.engine):
+            recover(run, repair)
+            if options.lookups is not None:
+                run.lookups = open_lookups(run.contract, dict(options.lookups))
+            work(run)
+    except (Exception, KeyboardInterrupt) as error:
+        stop = error
+    storage.empty_folder(run.lake.scratch)
+    summary = _summary(run, before, stop)
+    told = {
+        key: json.dumps(value) for key, value in summary.as_json().items() if key in ("gates", "deliveries", "versions")
+    }
+    _tell_lineage(run.lake, record, summary, run.tell)
+    counts = summary.counts
+    record = replace(record, status=summary.status, ended_at=datetime.now(UTC), message=summary.message)
+    record = replace(record, gates=told["gates"], deliveries=told["deliveries"], versions=told["versions"])
+    try:
+        run.log.finish(
+            run.author, replace(record, input=counts.input, good=counts.good, quarantined=counts.quarantined)
+        )
+    except Exception as error:
+        return replace(summary, status=Status.FAILED, message=summary.message or explain(error))
+    return summary
+
+
+def _tell_lineage(lake: Lake, record: RunRecord, summary: Summary | None, tell: Callable[[str], None]) -> None:
+    if os.environ.get("OPENLINEAGE_URL"):
+        from sluice.pipelines.observe.lineage import emit
+
+        emit(lake, record, summary, tell)
+
+
+def _versions(run: Run) -> dict[str, int | None]:
+    return {table.name: None if table.version == ABSENT else table.version for table in run.lake.data_tables}
+
+
+def _summary(run: Run, before: dict[str, int | None], stop: BaseException | None) -> Summary:
+    found, after = run.findings, _versions(run)
+    if stop:
+        status = Status.ABORTED if isinstance(stop, GateStop) else Status.FAILED
+    elif found.problems:
+        status = Status.FAILED
+    else:
+        status = Status.PUBLISHED if after != before or found.accepted else Status.UNCHANGED
+    return Summary(
+        run.author.run_id,
+        status,
+        "\n".join([*found.problems[:10], *([explain(stop)] if stop else [])]) or None,
+        _counts(run),
+        found.gates,
+        list(found.deliveries.values()),
+        {name: {"before": before[name], "after": after[name]} for name in before},
+        found.read_back,
+        found.stage_seconds,
+        waiting=found.waiting,
+    )
+
+
+def _counts(run: Run) -> Counts:
+    """Of the whole period, or else of the deliveries that this run brought."""
+    found = run.findings
+    if run.period:
+        states = (State.ACCEPTED, State.PENDING, State.HELD)
+        given = [each for each in run.ledger.in_state(*states) if each.period == run.period.name and not each.leaving]
+        given = [each for each in given if each.state is State.ACCEPTED or not each.parent]
+    else:
+        waiting = (each for each in found.deliveries.values() if each.state in (State.PENDING, State.HELD))
+        given = [*found.accepted, *waiting]
+    accepted = [each for each in given if each.state is State.ACCEPTED]
+    return Counts(
+        sum(each.rows or 0 for each in given),
+        sum(each.good for each in accepted),
+        sum(each.quarantined for each in accepted),
+        found.buckets,
+    )

@@ -1,0 +1,172 @@
+"""What stewards do to a feed. The commands and the console call these."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sluice.gold.gates import Trial, stops_among, try_tables
+from sluice.gold.model import define, has_moved_on
+from sluice.gold.preview import Effect, effects
+from sluice.gold.silver_rows import Silver
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import COMPUTABLE, MASK, GateResult
+from sluice.lakehouse.ledger.deliveries import State
+from sluice.lakehouse.reader.duckdb_reader import Reader
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.stops import stop
+from sluice.lakehouse.tables.data_files import read_parquet, write_files
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE
+from sluice.lakehouse.tables.pieces import Piece
+from sluice.pipelines.run.layers import follow_the_columns, gold_layer, silver_layer
+from sluice.pipelines.run.options import require_a_note
+from sluice.quarantine.closed import CLOSED
+from sluice.quarantine.corrections import Corrections, enter, make_corrections
+from sluice.quarantine.edits import Edits, assigned, from_file
+from sluice.quarantine.queries import Selection
+from sluice.quarantine.table import STATUS, RowStatus, layout_of, parse_id
+from sluice.silver.gates.judgement import judge_plan
+from sluice.silver.plan import Request, make_plan
+from sluice.silver.requests import reinstatement, withdrawal
+from sluice.silver.tag.rows import TaggedRows
+
+# Edits are made under the lock, from quarantine as it is then.
+EditsOf = Callable[[Run], Edits]
+
+
+def edited_file(path: str) -> EditsOf:
+    return lambda run: from_file(Reader(run.lake, masked=False), path)
+
+
+def assignments(selection: Selection, sets: Sequence[str], reveal: bool) -> EditsOf:
+    return lambda run: assigned(Reader.for_user(run.lake, "redrive", reveal), selection, sets)
+
+
+def redrive(run: Run, edits_of: EditsOf) -> None:
+    require_a_note(run.note)
+    # A correction that a dead run left behind goes first, so that its rows are no longer open.
+    if _pending_corrections(run).arriving or not run.lake.quarantine.has_shape(layout_of(run.lake)):
+        silver_layer(run, _pending_corrections(run))
+    with run.stage("bronze"):
+        follow_the_columns(run)
+        run.engine.warm()
+        corrections = make_corrections(run, edits_of(run))
+        tell_what_was_left(run, corrections)
+        if corrections.each and run.contract.gold:
+            _stop_if_gold_would(run, _rehearsed(run, corrections).trials, "Nothing was changed: the rows stay open.")
+        if corrections.each:
+            enter(run, corrections)
+    silver_layer(run, _pending_corrections(run))
+    gold_layer(run)
+
+
+def withdraw(run: Run, name: str) -> None:
+    follow_the_columns(run)
+    request = withdrawal(run, name)
+    leaving = {each.delivery for each in make_plan(run, request).leaving}
+    tables = [define(run, table) for table in run.contract.gold]
+    # While gold is behind, a withdrawal may be one step of several towards mending it.
+    if leaving and tables and not any(has_moved_on(run.lake.silver, gold.built_from) for gold in tables):
+        _stop_if_gold_would(run, try_tables(run, tables, Silver(run, leaving)), "Nothing was withdrawn.")
+    silver_layer(run, request)
+    gold_layer(run)
+
+
+def reinstate(run: Run, name: str) -> None:
+    silver_layer(run, reinstatement(run, name))
+    gold_layer(run)
+
+
+def _stop_if_gold_would(run: Run, trials: Sequence[Trial], untouched: str) -> None:
+    if stops := stops_among(trials):
+        # Their advice is a query of silver, which lacks the change.
+        stops = [result if result.rule == COMPUTABLE else replace(result, advice=None) for result in stops]
+        run.findings.gates += stops
+        raise stop(run, stops, untouched)
+
+
+def _pending_corrections(run: Run) -> Request:
+    return Request([delivery for delivery in run.ledger.in_state(State.PENDING) if delivery.parent])
+
+
+def tell_what_was_left(run: Run, corrections: Corrections) -> None:
+    if corrections.not_open:
+        run.tell(f"{corrections.not_open:,} row(s) are no longer open, and were left.")
+    if corrections.unedited:
+        run.tell(
+            f"{corrections.unedited:,} row(s) were not edited, and stay open. To try them as they are, use --where."
+        )
+    if not (corrections.each or corrections.not_open or corrections.unedited):
+        run.tell("No open row matches.")
+
+
+@dataclass(frozen=True)
+class Preview:
+    rows: int
+    passing: int
+    still_bad: dict[str, int]  # rows by reason
+    cells_changed: int
+    changes: list[dict[str, Any]]  # the first ones: quarantine_id, column, before, after
+    gates: list[GateResult]
+    gold: list[Effect]
+
+
+def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int = 50) -> Preview:
+    """What a re-drive would do. `run` is a rehearsal."""
+    if any(each.read_with != run.contract.reading_digest for each in run.ledger.in_state(State.ACCEPTED)):
+        raise SluiceError("The contract's columns changed since the last run. Run the feed once, then try again.")
+    corrections = make_corrections(run, edits_of(run))
+    tell_what_was_left(run, corrections)
+    changes = corrections.changes.slice(0, most_changes).to_pylist()
+    for change in (change for change in changes if change["column"] in run.contract.sensitive and not reveal):
+        change.update(before=change["before"] and MASK, after=change["after"] and MASK)
+    if not corrections.each:
+        return Preview(0, 0, {}, 0, [], [], [])
+
+    found = _rehearsed(run, corrections)
+    gates = [*found.input_gates, *(result for trial in found.trials for result in trial.results)]
+    total, changed = sum(correction.rows.num_rows for correction in corrections.each), corrections.changes.num_rows
+    return Preview(total, found.passing, found.still_bad, changed, changes, gates, effects(run, found.trials))
+
+
+@dataclass(frozen=True)
+class _Rehearsed:
+    passing: int
+    still_bad: dict[str, int]
+    input_gates: list[GateResult]
+    trials: list[Trial]
+
+
+def _rehearsed(run: Run, corrections: Corrections) -> _Rehearsed:
+    """Corrections arrive last and take no row's key, so silver only gains those of their rows that pass."""
+    judgement = judge_plan(_tagged_outside_bronze(run, corrections), verdicts_if_stopped=True)
+    layout, still_bad = replace(run.lake.silver_layout, uri=run.scratch()), Counter[str]()
+    files = []
+    for correction in corrections.each:
+        name, rows = correction.delivery.delivery, correction.rows
+        for verdicts in map(read_parquet, judgement.verdicts.get(name, ())):
+            still_bad.update(pc.list_flatten(verdicts["reasons"]).to_pylist())
+            rows = rows.filter(pc.invert(pc.is_in(rows[LINE], verdicts[LINE].combine_chunks())))
+        files += write_files(layout, name, [rows])
+    silver = Silver(run, (), [correction.delivery for correction in corrections.each], files, layout.uri)
+    trials = try_tables(run, [define(run, name) for name in run.contract.gold], silver)
+    gates = [result for results in judgement.gates.values() for result in results]
+    return _Rehearsed(sum(file.rows for file in files), dict(still_bad), gates, trials)
+
+
+def _tagged_outside_bronze(run: Run, corrections: Corrections) -> TaggedRows:
+    layout, pieces = replace(run.lake.bronze_layout, uri=run.scratch()), {}
+    originals: list[tuple[str, int]] = []
+    for correction in corrections.each:
+        name = correction.delivery.delivery
+        pieces[name] = [
+            Piece(name, f"{layout.uri}/{file.path}") for file in write_files(layout, name, [correction.rows])
+        ]
+        originals += filter(None, map(parse_id, correction.rows[CORRECTS].to_pylist()))
+    tagged = TaggedRows(run, make_plan(run, Request([each.delivery for each in corrections.each])), pieces)
+    closing = [{DELIVERY: delivery, LINE: line, STATUS: RowStatus.REDRIVEN.value} for delivery, line in originals]
+    tagged.closed = pa.concat_tables([tagged.closed, pa.Table.from_pylist(closing, CLOSED)])
+    return tagged

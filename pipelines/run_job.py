@@ -1,8 +1,0 @@
-"""The spark-submit entry point for all three layers. It takes the arguments of `sluice run`."""
-
-import sys
-
-from pipelines.cli import main_and_exit
-
-if __name__ == "__main__":
-    main_and_exit(["run", *sys.argv[1:]])

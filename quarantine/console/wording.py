@@ -1,0 +1,46 @@
+"""How times, numbers and messages read on a page."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from sluice.lakehouse.gates import shown
+
+# The shared functions give advice in the command line's terms.
+_ON_A_PAGE = {
+    "Run again later, or wait longer with --wait.": "Try again when it has ended.",
+    "--set would write": "That expression would write",
+    "Add --reveal to": "Reveal the sensitive values to",
+    "--reveal must": "A reveal must",
+}
+
+
+def on_a_page(message: str) -> str:
+    for flag, words in _ON_A_PAGE.items():
+        message = message.replace(flag, words)
+    return message
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def ago(time: datetime) -> str:
+    seconds = (datetime.now(UTC) - time).total_seconds()
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= size:
+            return f"{counted(int(seconds // size), unit)} ago"
+    return "just now"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function for function in (on_a_page, moment, ago, counted, file_name, shown)
+}

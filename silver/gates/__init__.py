@@ -1,0 +1,1 @@
+"""Input gates, which judge totals before anything is written."""

@@ -1,0 +1,1 @@
+"""Writing each row to silver or to quarantine."""

@@ -1,0 +1,129 @@
+"""Writing a judged plan: files first, then the count of what was really written, then the commits."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sluice.lakehouse.contract.model import digest_of
+from sluice.lakehouse.gates import GateResult, reconcile
+from sluice.lakehouse.ledger.deliveries import Delivery
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.data_files import DataFile, Layout
+from sluice.lakehouse.tables.lake import DELIVERY
+from sluice.lakehouse.tables.table import Table
+from sluice.quarantine.closed import CLOSED
+from sluice.quarantine.table import Closing, RowStatus, close_rows, layout_of
+from sluice.silver.gates.judgement import Judgement
+from sluice.silver.plan import Plan
+from sluice.silver.route.labels import Labelling, Labels, label
+from sluice.silver.route.split import Copy, Split, can_be_copied, route_piece
+from sluice.silver.tag.rows import bronze_pieces
+
+ACCOUNTED = "recon.good_plus_quarantined"
+Files = dict[str | None, list[DataFile]]
+
+
+@dataclass(frozen=True)
+class Routed:
+    """The whole of both tables, as they will be."""
+
+    silver: Files
+    quarantine: Files
+    tagged: list[Delivery]  # with their new counts
+
+
+def route(run: Run, plan: Plan, judgement: Judgement, closed: pa.Table) -> Routed:
+    lake, layout = run.lake, layout_of(run.lake)
+    silver, quarantine = lake.silver.files_by_partition(), lake.quarantine.files_by_partition()
+    # Under new columns, the rows of deliveries that left are written again as well.
+    is_reshaped = not lake.quarantine.has_shape(layout)
+    gone = [run.ledger.deliveries[name] for name in quarantine if name and name not in plan.current and is_reshaped]
+    labels = _labels(run, plan, judgement, closed, gone)
+
+    pieces = bronze_pieces(run, labels)
+    tasks: list[Split | Copy] = []
+    tagged = []
+    for delivery in (*plan.to_tag, *gone):
+        name, found = delivery.delivery, labels[delivery.delivery]
+        bad_lines = digest_of(run.contract.reading_digest, found.lines_digest)
+        if name in plan.current:
+            tagged.append(replace(delivery, duplicates=found.duplicates, bad_lines=bad_lines))
+        keeps_silver = name not in plan.current or (bad_lines == delivery.bad_lines and name in silver)
+        if keeps_silver and found.are_as_before and not is_reshaped:
+            continue
+        quarantine.pop(name, None)
+        if not keeps_silver:
+            silver.pop(name, None)
+        if not found.count and pieces[name] and can_be_copied(pieces[name][0]) and not keeps_silver:
+            tasks.append(Copy(pieces[name][0], lake.silver_layout))
+        else:
+            tasks += [
+                Split(p, found.files, delivery.path, lake.silver_layout, layout, not keeps_silver) for p in pieces[name]
+            ]
+    for good, bad in run.engine.each(route_piece, tasks):
+        for table, files in ((silver, good), (quarantine, bad)):
+            for file in files:
+                table.setdefault(file.partition, []).append(file)
+
+    _close_leaving(run, plan, quarantine)
+    silver = {name: files for name, files in silver.items() if name in plan.current}
+    counted = [replace(d, good=_rows(silver, d), quarantined=_rows(quarantine, d)) for d in tagged]
+    return Routed(silver, quarantine, counted)
+
+
+def _labels(run: Run, plan: Plan, judgement: Judgement, closed: pa.Table, gone: list[Delivery]) -> dict[str, Labels]:
+    table, now = run.lake.quarantine, datetime.now(UTC)
+    earlier = defaultdict(list, table.files_by_partition())
+    with_closed = set(closed[DELIVERY].unique().to_pylist())
+    tasks = {
+        name: Labelling(
+            judgement.verdicts.get(name, []) if name in plan.current else None,
+            [f"{table.uri}/{file.path}" for file in earlier[name]],
+            closed.filter(pc.equal(closed[DELIVERY], name)) if name in with_closed else CLOSED.empty_table(),
+            run.author.run_id,
+            now,
+            run.scratch(),
+        )
+        for name in (delivery.delivery for delivery in (*plan.to_tag, *gone))
+    }
+    with_rows = [name for name, task in tasks.items() if task.verdicts or task.earlier]
+    found = dict(zip(with_rows, run.engine.each(label, [tasks[name] for name in with_rows]), strict=True))
+    return {name: found.get(name, Labels.none()) for name in tasks}
+
+
+def _close_leaving(run: Run, plan: Plan, quarantine: Files) -> None:
+    leaving, now = [delivery for delivery in plan.leaving if delivery.delivery in quarantine], datetime.now(UTC)
+    tasks = [
+        Closing(layout_of(run.lake), quarantine[each.delivery], RowStatus.SUPERSEDED, run.author.user, now, each.cause)
+        for each in leaving
+    ]
+    quarantine.update(zip((each.delivery for each in leaving), run.engine.each(close_rows, tasks), strict=True))
+
+
+def _rows(files: Files, delivery: Delivery) -> int:
+    return sum(file.rows for file in files.get(delivery.delivery, ()))
+
+
+def accounted(run: Run, plan: Plan, routed: Routed) -> GateResult:
+    """Rows in the files of silver and quarantine against rows in bronze's, for the whole and for each delivery."""
+    bronze = run.lake.bronze.files_by_partition()
+    involved = plan.involved
+    written = {name: _rows(routed.silver, each) + _rows(routed.quarantine, each) for name, each in involved.items()}
+    for name, delivery in involved.items():
+        if not written[name] == _rows(bronze, delivery) == delivery.rows:
+            return replace(reconcile(ACCOUNTED, written[name], delivery.rows, delivery.label), passed=False)
+    return reconcile(ACCOUNTED, sum(written.values()), sum(_rows(bronze, each) for each in involved.values()))
+
+
+def commit_routed(run: Run, routed: Routed) -> None:
+    _replace_files(run, run.lake.quarantine, layout_of(run.lake), routed.quarantine)
+    _replace_files(run, run.lake.silver, run.lake.silver_layout, routed.silver)
+
+
+def _replace_files(run: Run, table: Table, layout: Layout, wanted: Files) -> None:
+    files = [file for partition in wanted.values() for file in partition]
+    if not table.has_shape(layout) or {file.path for file in files} != {file.path for file in table.files()}:
+        table.commit(run.author, layout, files, table.files())

@@ -1,0 +1,1 @@
+"""Giving each row `is_valid`, `reason` and `reasons`."""

@@ -1,0 +1,108 @@
+"""Repeats of a key. Of the valid rows that have one, the first to arrive keeps it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.engines.queries import expression
+from sluice.lakehouse.sql.text import is_in, literal, quoted
+from sluice.lakehouse.tables.lake import DELIVERY, LINE
+from sluice.silver.tag.rows import CLOSED_AS, TaggedRows
+from sluice.silver.tag.rules import REPEAT
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Key = Sequence[str]  # SQL expressions
+
+
+def find_repeats(tagged: TaggedRows) -> DataFrame | None:
+    """The delivery, line and reason of each repeat. Only the rows whose key is contested are compared in full."""
+    run, plan = tagged.run, tagged.plan
+    key, columns = _key_of(run.contract), list(run.contract.columns)
+    if not key or not plan.to_tag:
+        return None
+
+    def claims(needed: Sequence[str]) -> DataFrame:
+        has_a_key = " or ".join(f"{quoted(name)} is not null" for name in run.contract.key)
+        return tagged.frame(plan.to_tag, needed).where(f"is_valid and {CLOSED_AS} is null and ({has_a_key})")
+
+    def computed(frame: DataFrame) -> DataFrame | None:
+        files = run.engine.stage(frame, run.scratch())
+        return run.engine.read_staged(files, frame.schema) if files else None
+
+    settled = _settled_silver(tagged)
+    if (contested := computed(contested_keys(claims(run.contract.key), settled, key))) is None:
+        return None
+    order = pa.table({"_of": list(plan.current), "_arrival": [each.arrival for each in plan.current.values()]})
+    new = _having(contested, claims(columns), key)
+    rivals = run.engine.frame(order).join(new, expression(new, f"_of = {DELIVERY}"), "inner")
+    rivals = rivals.select(*map(quoted, columns), DELIVERY, LINE, "_arrival")
+    if settled is not None:
+        first = [*map(quoted, columns), DELIVERY, f"0L as {LINE}", "0L as _arrival"]
+        rivals = rivals.unionByName(_having(contested, settled, key).selectExpr(*first))
+    place = f"row_number() over (partition by {', '.join(key)} order by _arrival, {LINE}) as _place"
+    ranked = computed(rivals.selectExpr("*", place))
+    return None if ranked is None else computed(repeats_among(ranked, key, columns))
+
+
+def _settled_silver(tagged: TaggedRows) -> DataFrame | None:
+    """The silver rows that this run leaves as they are."""
+    run, plan = tagged.run, tagged.plan
+    in_flux = {delivery.delivery for delivery in (*plan.to_tag, *plan.leaving)}
+    present = {file.partition or "" for file in run.lake.silver.files()}
+    if present <= in_flux:
+        return None
+    silver = run.engine.read_table(run.lake.silver.uri, run.lake.silver.version)
+    return silver.where(f"not ({is_in(DELIVERY, map(literal, sorted(present & in_flux)))})")
+
+
+def contested_keys(claims: DataFrame, settled: DataFrame | None, key: Key) -> DataFrame:
+    counted = claims.selectExpr(*_renamed(key)).groupBy(*_parts(key)).agg(expression(claims, "count(*) as _claims"))
+    contested = counted.where("_claims > 1").select(*_parts(key))
+    if settled is None:
+        return contested
+    # The new keys stand on the left, because Sail keeps the left side of a join in memory.
+    taken = claims.selectExpr(*_renamed(key)).join(settled, expression(claims, _same_key(key)), "left_semi")
+    return contested.unionByName(taken).distinct()
+
+
+def repeats_among(ranked: DataFrame, key: Key, columns: Sequence[str]) -> DataFrame:
+    copies = [f"{quoted(name)} as _first{index}" for index, name in enumerate(columns)]
+    firsts = ranked.where("_place = 1").selectExpr(*_renamed(key), *copies)
+    differs = ", ".join(f"if(_first{index} <=> {quoted(name)}, 0, 1)" for index, name in enumerate(columns))
+    return firsts.join(ranked.where("_place > 1"), expression(ranked, _same_key(key)), "inner").selectExpr(
+        DELIVERY, LINE, f"if(greatest(0, {differs}) = 0, 'duplicate_row', 'duplicate_key') as {REPEAT}"
+    )
+
+
+def _having(keys: DataFrame, rows: DataFrame, key: Key) -> DataFrame:
+    return keys.join(rows, expression(rows, _same_key(key)), "inner")
+
+
+def _parts(key: Key) -> list[str]:
+    return [f"_key{index}" for index in range(len(key))]
+
+
+def _renamed(key: Key) -> list[str]:
+    return [f"{sql} as {part}" for sql, part in zip(key, _parts(key), strict=True)]
+
+
+def _same_key(key: Key) -> str:
+    return " and ".join(f"{part} = {sql}" for sql, part in zip(key, _parts(key), strict=True))
+
+
+def _key_of(contract: Contract) -> Key:
+    """Part of a key may be null. A join by <=> loses such rows on Sail, so no expression here is ever null."""
+    if len(contract.key) == 1:
+        return [quoted(contract.key[0])]
+    parts = []
+    for name in contract.key:
+        kind = contract.columns[name].type
+        filler = "1970-01-01" if kind.startswith(("date", "timestamp")) else "0"
+        parts += [f"({quoted(name)} is null)", f"coalesce({quoted(name)}, cast('{filler}' as {kind}))"]
+    return parts

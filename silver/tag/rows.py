@@ -1,0 +1,89 @@
+"""The bronze rows of a plan, tagged, as frames of only the columns that a question needs."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from sluice.lakehouse.engines.base import ddl
+from sluice.lakehouse.engines.queries import expression
+from sluice.lakehouse.ledger.deliveries import Delivery
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.sql.text import mentioned, quoted
+from sluice.lakehouse.tables.data_files import Layout, write_files
+from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED
+from sluice.lakehouse.tables.lookups import lookup_frames
+from sluice.lakehouse.tables.pieces import Piece, pieces_of
+from sluice.quarantine.closed import closed_rows
+from sluice.quarantine.table import STATUS
+from sluice.silver.plan import Plan
+from sluice.silver.tag.rules import tag
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+CLOSED_AS = "_closed_as"
+
+
+class TaggedRows:
+    def __init__(self, run: Run, plan: Plan, elsewhere: Mapping[str, list[Piece]] | None = None) -> None:
+        """`elsewhere` holds deliveries that are not in bronze, for a dry run."""
+        self.run, self.plan, self.lookups = run, plan, lookup_frames(run)
+        involved = plan.involved
+        self.pieces = {**bronze_pieces(run, involved), **(elsewhere or {})}
+        self.closed = closed_rows(run.lake, run.ledger, list(involved.values()), plan.current.values())
+        self.repeats: DataFrame | None = None
+        self.raising: dict[str, str] | None = None  # None until the rules have been searched for errors
+
+    def untagged(self, deliveries: Sequence[Delivery], columns: Collection[str]) -> DataFrame:
+        declared = [field for field in self.run.contract.arrow_schema if field.name in columns]
+        schema = pa.schema([*declared, (RESCUED, pa.string()), (LINE, pa.int64()), (DELIVERY, pa.string())])
+        return self.run.engine.read_pieces([p for each in deliveries for p in self.pieces[each.delivery]], schema)
+
+    def frame(self, deliveries: Sequence[Delivery], columns: Collection[str] = ()) -> DataFrame:
+        """With `_closed_as`, which is null unless a steward has dealt with the row."""
+        contract = self.run.contract
+        needed = {
+            *columns,
+            *(name for rule in contract.rules.values() for name in mentioned(rule.text, contract.columns)),
+        }
+        by_period: dict[str | None, list[Delivery]] = defaultdict(list)
+        for delivery in deliveries:
+            by_period[delivery.period].append(delivery)
+        frames = []
+        for period, members in by_period.items():
+            rows = self.untagged(members, needed)
+            rows = (
+                _beside(rows, self._closed)
+                if self.closed.num_rows
+                else rows.selectExpr("*", f"cast(null as string) as {CLOSED_AS}")
+            )
+            rows = _beside(rows, self.repeats) if self.repeats is not None else rows
+            frames.append(tag(rows, contract, self.lookups, self.run.period_named(period), self.raising))
+        return functools.reduce(lambda one, other: one.unionByName(other), frames)
+
+    @functools.cached_property
+    def _closed(self) -> DataFrame:
+        rows = self.closed.group_by([DELIVERY, LINE], use_threads=False).aggregate([(STATUS, "first")])
+        layout = Layout(self.run.scratch(), pa.schema(zip([DELIVERY, LINE, CLOSED_AS], rows.schema.types, strict=True)))
+        files = write_files(layout, None, [rows.rename_columns(layout.schema.names)])
+        return self.run.engine.read_staged([f"{layout.uri}/{file.path}" for file in files], ddl(layout.schema))
+
+
+def bronze_pieces(run: Run, deliveries: Collection[str]) -> dict[str, list[Piece]]:
+    bronze, files = run.lake.bronze, run.lake.bronze.files_by_partition()
+    return {
+        name: [piece for file in files.get(name, ()) for piece in pieces_of(bronze.uri, file)] for name in deliveries
+    }
+
+
+def _beside(rows: DataFrame, marks: DataFrame) -> DataFrame:
+    """Add the one other column of `marks`, which holds a row at most once."""
+    [mark] = set(marks.columns) - {DELIVERY, LINE}
+    renamed = marks.selectExpr(f"{DELIVERY} as _marked_delivery", f"{LINE} as _marked_line", mark)
+    same_row = expression(rows, f"_marked_delivery = {DELIVERY} and _marked_line = {LINE}")
+    return renamed.join(rows, same_row, "right").selectExpr(*map(quoted, rows.columns), mark)

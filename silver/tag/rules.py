@@ -1,0 +1,130 @@
+"""Tagging: each row gets `is_valid`, `reason` and `reasons`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from sluice.lakehouse.contract.model import Contract, Gate, Rule, Value
+from sluice.lakehouse.contract.period import Period
+from sluice.lakehouse.contract.types import is_number
+from sluice.lakehouse.engines.queries import expression, planning
+from sluice.lakehouse.engines.user_sql import scalar
+from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.text import bind_period, is_in, literal, mentioned, quoted
+from sluice.lakehouse.tables.lake import MALFORMED, RESCUED
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+REPEAT = "_repeat"  # the reason of a row that repeats a key, where the rows come with one
+_END_OF_TEXT = r"\z"
+
+
+def tag(
+    rows: DataFrame,
+    contract: Contract,
+    lookups: Mapping[str, DataFrame],
+    period: Period | None = None,
+    raising: Mapping[str, str] | None = None,
+) -> DataFrame:
+    """`raising` gives, per rule, a condition for the rows on which it raises. Those fail it untried."""
+    columns = rows.columns
+    unread = _unread(contract.columns) if RESCUED in columns else "false"
+    failures, reasons = [unread], []
+    if RESCUED in columns:
+        reasons.append((_has_key(MALFORMED), "'malformed_record'"))
+        reasons += [(_has_key(name), literal(f"invalid_value:{name}")) for name in contract.columns]
+    for name, rule in contract.rules.items():
+        failed = fails(name, rows, contract, lookups, period)
+        if raising and name in raising:
+            # As a number, because Sail turns a boolean CASE into AND and OR, which spare no row.
+            failed = f"(coalesce(case when not ({raising[name]}) then cast({failed} as int) end, 1) = 1)"
+        failures.append(failed)
+        # A rule is not also blamed for a value that did not convert.
+        excused = _unread(mentioned(rule.text, contract.columns)) if RESCUED in columns else "false"
+        reasons.append((f"{failed} and not {excused}", literal(name)))
+    if REPEAT in columns:
+        failures.append(f"{REPEAT} is not null")
+        reasons.append(("true", REPEAT))
+
+    each = [f"case when {condition} then {reason} end" for condition, reason in reasons] or ["cast(null as string)"]
+    listed = f"nullif(concat_ws(',', {', '.join(each)}), '')"
+    return with_known_codes(rows, contract.rules.values(), contract, lookups).selectExpr(
+        *map(quoted, columns),
+        f"not {_any(failures)} as is_valid",
+        f"split_part({listed}, ',', 1) as reason",
+        f"split({listed}, ',') as reasons",
+    )
+
+
+def fails(
+    name: str, rows: DataFrame, contract: Contract, lookups: Mapping[str, DataFrame], period: Period | None
+) -> str:
+    """A condition for the engine of `rows`, once they are `with_known_codes`."""
+    rule = contract.rules[name]
+    has_a_blank = _any([f"{quoted(name)} is null" for name in mentioned(rule.text, contract.columns)] or ["true"])
+    with planning(contract.place("rules", name)):
+        text = bind_period(rule.expect, period) if rule.expect else _short_form(rule, contract)
+        expectation = scalar(text, rows, lookups, Meaning.CHECK)
+    if rule.lookup:
+        expectation += f" and case when {quoted(rule.text)} is not null then {known_flag(rule)} is not null end"
+    return f"(not coalesce({expectation}, {has_a_blank if rule.allow_null else 'false'}))"
+
+
+def _short_form(rule: Rule, contract: Contract) -> str:
+    assert rule.column
+    column, declared = quoted(rule.column), contract.columns[rule.column]
+
+    def typed(value: Value) -> str:
+        # Spark would widen a float to a double, in which 0.1 is another number.
+        return (
+            str(value)
+            if is_number(declared.arrow) and declared.type != "float"
+            else f"cast({literal(str(value))} as {declared.type})"
+        )
+
+    parts = [
+        f"{column} is not null" if rule.not_null else None,
+        is_in(column, map(typed, rule.one_of)) if rule.one_of else None,
+        f"{column} >= {typed(rule.min)}" if rule.min is not None else None,
+        f"{column} <= {typed(rule.max)}" if rule.max is not None else None,
+        f"cast({column} as string) rlike {literal(f'^(?:{rule.pattern}){_END_OF_TEXT}')}"
+        if rule.pattern is not None
+        else None,
+    ]
+    return " and ".join(f"({part})" for part in parts if part) or "true"
+
+
+def known_flag(check: Rule | Gate) -> str:
+    """The column that is not null where a check's column holds a key of its lookup."""
+    return quoted(f"_{check.column}_in_{check.lookup}")
+
+
+def with_known_codes(
+    rows: DataFrame, checks: Iterable[Rule | Gate], contract: Contract, lookups: Mapping[str, DataFrame]
+) -> DataFrame:
+    for flag, check in {known_flag(check): check for check in checks if check.lookup}.items():
+        assert check.column and check.lookup
+        codes = lookups[check.lookup].selectExpr(f"{quoted(contract.lookups[check.lookup].key)} as {flag}")
+        # The lookup stands on the left, because Sail keeps the left side of a join in memory.
+        rows = codes.join(rows, expression(rows, f"{flag} = {quoted(check.column)}"), "right")
+    return rows
+
+
+def _has_key(name: str) -> str:
+    # Inside a JSON string a quote is always escaped, so no value can look like this.
+    return f"""(startswith({RESCUED}, '{{"{name}":') or contains({RESCUED}, ',"{name}":'))"""
+
+
+def _unread(columns: Iterable[str]) -> str:
+    """True of a malformed row, and of one in which any of these columns did not convert."""
+    return f"""coalesce({RESCUED} rlike '[{{,]"({"|".join([MALFORMED, *columns])})":', false)"""
+
+
+def _any(conditions: list[str]) -> str:
+    # Balanced, because a long chain of `or` is deep enough to overflow a planner's stack.
+    if len(conditions) == 1:
+        return f"({conditions[0]})"
+    half = len(conditions) // 2
+    return f"({_any(conditions[:half])} or {_any(conditions[half:])})"
