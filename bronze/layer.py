@@ -1,42 +1,47 @@
-"""The bronze layer: files in, pending deliveries out."""
+"""The bronze layer: a source's offers in, pending deliveries out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from sluice.bronze.deliveries import Arrivals, propose_additions, propose_period
-from sluice.bronze.sources.digests import StillWritten, identify
-from sluice.bronze.sources.files import Found
+from sluice.bronze.deliveries import Proposer, land_new
+from sluice.bronze.sources.base import Incomplete, Offer, Source
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.arrivals import Arrivals
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.stops import UNTOUCHED, refusal, stop
+from sluice.lakehouse.stops import UNTOUCHED, refusal, stopped
 
 
-def ingest(run: Run, files: Sequence[Found]) -> None:
-    arrivals = Arrivals(run, _identified(run, files))
-    if wanted := arrivals.to_land():
-        # The readers are slow to import, and a run with nothing new does without them.
-        from sluice.bronze.intake import take_in
-
-        take_in(run, arrivals, wanted)
-    if run.period:
-        propose_period(run, arrivals)
-    else:
-        propose_additions(run, arrivals)
-    arrivals.commit()
-    refused = [run.ledger.deliveries[delivery] for delivery in arrivals.refused]
-    run.findings.set_aside += refused
-    run.findings.gates += map(refusal, refused)
-    if refused and run.period:
-        raise stop(run, list(map(refusal, refused)), UNTOUCHED)
+def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
+    found = source.offers(run.lake, run.engine, run.author)
+    unavailable = _unavailable(run, mode, [each for each in found if isinstance(each, SluiceError)])
+    offers = [each for each in found if isinstance(each, Offer)]
+    arrivals = Arrivals(run.ledger, {offer.path: offer.digest for offer in offers})
+    landed = land_new(run, mode, arrivals, offers)
+    unavailable += _unavailable(run, mode, landed.errors)
+    mode.propose(arrivals)
+    if landed.files:
+        run.lake.bronze.commit(run.author, run.lake.bronze_layout, landed.files)
+    if arrivals.changed:
+        run.record(arrivals.changed.values())
+    refused = [run.ledger.deliveries[name] for name in landed.refused]
+    outcome = replace(unavailable, gates=list(map(refusal, refused)), set_aside=refused)
+    return stopped(run.contract.feed, outcome, UNTOUCHED) if refused and mode.needs_every_delivery else outcome
 
 
-def _identified(run: Run, files: Sequence[Found]) -> dict[Found, str]:
-    digests = {}
-    for file, digest in identify(run, files).items():
-        if not isinstance(digest, SluiceError):
-            digests[file] = digest
-        elif isinstance(digest, StillWritten) and not run.period:
-            run.tell(f"{file.path} is still being written, and waits for a later run.")
-            run.findings.waiting.append(file.path)
-        else:
-            run.fail_on(digest)
-    return digests
+def follow_the_columns(run: Run) -> None:
+    """Types bronze again if the contract's columns have changed."""
+    landed = [delivery for delivery in run.ledger.deliveries.values() if delivery.rows is not None]
+    if any(delivery.read_with != run.contract.reading_digest for delivery in landed):
+        from sluice.bronze.retype import retype
+
+        retype(run, landed)
+
+
+def _unavailable(run: Run, mode: Proposer, errors: Sequence[SluiceError]) -> Outcome:
+    if errors and mode.needs_every_delivery:
+        raise errors[0]
+    waiting = [error.path for error in errors if isinstance(error, Incomplete)]
+    for path in waiting:
+        run.tell(f"{path} is still being written, and waits for a later run.")
+    return Outcome(problems=[str(error) for error in errors if not isinstance(error, Incomplete)], waiting=waiting)

@@ -7,10 +7,10 @@ import pyarrow as pa
 from sluice.lakehouse.contract.loading import beside
 from sluice.lakehouse.contract.model import Contract, Lookup, digest_of
 from sluice.lakehouse.errors import SluiceError, did_you_mean
-from sluice.lakehouse.run import LookupFile
 from sluice.lakehouse.storage import locate
 from sluice.lakehouse.tables.data_files import file_digest
 from sluice.lakehouse.tables.lake import LINE, MALFORMED, RESCUED
+from sluice.lakehouse.tables.lookups import LookupFile
 
 
 def open_lookups(contract: Contract, overrides: dict[str, str]) -> dict[str, LookupFile]:

@@ -21,6 +21,7 @@ from sluice.lakehouse.tables.arrays import flat
 from sluice.lakehouse.tables.data_files import DataFile, Layout, write_files
 from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED
 from sluice.lakehouse.tables.pieces import Piece, read_piece
+from sluice.lakehouse.wording import counted
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def retype(run: Run, stale: list[Delivery]) -> None:
         old, new = [file for task in tasks for file in task.files], [file for files, _ in outcomes for file in files]
         if is_reshaped or set(old) != set(new):
             bronze.commit(run.author, layout, new, old)
-    run.tell(f"The contract's columns changed: {len(stale)} deliveries in bronze were typed again.")
+    run.tell(f"The contract's columns changed: {counted(len(stale), 'delivery')} in bronze got the new types.")
     run.ledger.record(
         run.author,
         (

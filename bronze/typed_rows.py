@@ -16,6 +16,7 @@ from sluice.lakehouse.contract.model import Column, Reading, name_key
 from sluice.lakehouse.errors import SluiceError, closest
 from sluice.lakehouse.tables.arrays import only_where
 from sluice.lakehouse.tables.lake import CORRECTS, LINE, MALFORMED, RESCUED
+from sluice.lakehouse.wording import first_of
 
 
 class MissingColumns(SluiceError):
@@ -59,7 +60,7 @@ def read_typed(uri: str, columns: dict[str, Column], reading: Reading, allow_mis
         raise Unreadable(doubt.message)
     notes = [*source.notes, *(f"{doubt.message} Those rows are invalid." for doubt in spellings.doubts)]
     if undeclared := [name for name in names if not match(name) and not name.startswith("#")]:
-        listed = ", ".join(undeclared[:10]) + (f" and {len(undeclared) - 10} more" if len(undeclared) > 10 else "")
+        listed = ", ".join(first_of(undeclared))
         notes.append(f"Columns that the contract does not declare are kept in {RESCUED}: {listed}.")
     return TypedFile(source, columns, reading, spellings, notes)
 
@@ -75,7 +76,9 @@ def _check_header(names: Sequence[str], columns: dict[str, Column], match: Match
         raise MissingColumns(f"No line names any of the columns {', '.join(columns)[:200]}. Add a header, or aliases.")
     if missing and not allow_missing:
         others = [name for name in names if not match(name)]
-        listed = [f"{name} (closest: {near})" if (near := closest(name, others)) else name for name in missing[:10]]
+        listed = first_of(
+            [f"{name} (closest: {near})" if (near := closest(name, others)) else name for name in missing]
+        )
         raise MissingColumns(f"It lacks {', '.join(listed)}. Give the column an alias, or make it optional.")
 
 

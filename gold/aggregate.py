@@ -12,10 +12,11 @@ from deltalake import Schema
 
 from sluice.gold import user_code
 from sluice.gold.model import Model
+from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.engines.queries import planning
 from sluice.lakehouse.engines.user_sql import Tables, query
 from sluice.lakehouse.errors import SluiceError, did_you_mean
-from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.text import mentioned, quoted
 
@@ -26,18 +27,18 @@ _TIMES = ("timestamp", "timestamp_ntz")
 _WIDEST = {"tinyint": "bigint", "smallint": "bigint", "int": "bigint", "float": "double"}
 
 
-def aggregate(run: Run, gold: Model, inputs: Tables) -> DataFrame:
+def aggregate(contract: Contract, engine: Engine, gold: Model, inputs: Tables) -> DataFrame:
     """`inputs` are silver and the lookups."""
-    place = run.contract.place("gold", gold.name)
+    place = contract.place("gold", gold.name)
     with planning(place):
         if gold.function:
-            rows = run.engine.call(functools.partial(_called, run, gold), inputs)
+            rows = engine.call(functools.partial(_called, contract, gold), inputs)
         else:
-            rows = query(run.engine.session, (gold.spec.sql or "").strip().rstrip(";"), inputs, Meaning.GOLD)
+            rows = query(engine.session, (gold.spec.sql or "").strip().rstrip(";"), inputs, Meaning.GOLD)
         types = {field.name: field.dataType.simpleString() for field in rows.schema}
     _check_names(place, gold, rows.columns)
     settled = {
-        name: _time_type(run, gold, name) if kind in _TIMES else _widened(run, name, kind)
+        name: _time_type(contract, gold, name) if kind in _TIMES else _widened(contract, name, kind)
         for name, kind in types.items()
     }
     return rows.selectExpr(
@@ -48,13 +49,13 @@ def aggregate(run: Run, gold: Model, inputs: Tables) -> DataFrame:
     )
 
 
-def _called(run: Run, gold: Model, inputs: Tables) -> DataFrame:
+def _called(contract: Contract, gold: Model, inputs: Tables) -> DataFrame:
     assert gold.function
     lookups = {name: rows for name, rows in inputs.items() if name != "silver"}
-    with user_code.importing_from(run.contract.folder), user_code.noting_files(gold.files_read):
+    with user_code.importing_from(contract.folder), user_code.noting_files(gold.files_read):
         rows: DataFrame = gold.function(inputs["silver"], lookups)
     if not hasattr(rows, "sparkSession"):
-        raise SluiceError(f"{run.contract.place('gold', gold.name)}: The function must return a Spark DataFrame.")
+        raise SluiceError(f"{contract.place('gold', gold.name)}: The function must return a Spark DataFrame.")
     return rows
 
 
@@ -68,16 +69,16 @@ def _check_names(place: str, gold: Model, names: list[str]) -> None:
         raise SluiceError(f"{place}: A table needs a column besides the one that it is partitioned by.")
 
 
-def _widened(run: Run, name: str, kind: str) -> str:
+def _widened(contract: Contract, name: str, kind: str) -> str:
     """A computed number gets the widest type of its kind, so that an edit to the SQL seldom changes the table's."""
-    if (name.casefold(), kind) in ((other.casefold(), declared) for other, declared in run.contract.declared_types):
+    if (name.casefold(), kind) in ((other.casefold(), declared) for other, declared in contract.declared_types):
         return kind
     return _WIDEST.get(kind) or re.sub(r"^decimal\(\d+", "decimal(38", kind)
 
 
-def _time_type(run: Run, gold: Model, name: str) -> str:
+def _time_type(contract: Contract, gold: Model, name: str) -> str:
     """`date_trunc` makes an instant of a wall-clock time, so the contract decides. In UTC no value changes."""
-    declared = {column.casefold(): spec.type for column, spec in run.contract.columns.items() if spec.type in _TIMES}
+    declared = {column.casefold(): spec.type for column, spec in contract.columns.items() if spec.type in _TIMES}
     used = {declared[column] for column in (mentioned(gold.spec.sql, declared) if gold.spec.sql else declared)}
     return (
         gold.spec.types.get(name)

@@ -37,7 +37,7 @@ class Build:
 
 def build(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Build:
     inputs = {**lookups, "silver": silver.rows}
-    rows = aggregate(run, gold, inputs)
+    rows = aggregate(run.contract, run.engine, gold, inputs)
     schema = arrow_schema(rows)
     partitioning = Partitioning.of(run, gold, schema, inputs)
     layout = Layout(gold.table.uri, schema, partitioning.column.name if partitioning else None)
@@ -48,7 +48,7 @@ def build(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Back
     if partitioning and change and not partitioning.why_whole:
         scope = touched_scope(partitioning, silver, change, backfill)
         inputs["silver"] = partitioning.silver_rows(silver.rows, scope.touched or frozenset())
-        rows = aggregate(run, gold, inputs)
+        rows = aggregate(run.contract, run.engine, gold, inputs)
     with running(run.contract.place("gold", gold.name)):
         staged = run.engine.stage(rows, run.scratch())
     _require_the_stated_types(run, gold, layout, staged)

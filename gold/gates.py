@@ -13,7 +13,7 @@ from sluice.gold.model import Model
 from sluice.gold.partition_files import MAX_PARTITIONS
 from sluice.gold.scope import Backfill
 from sluice.gold.silver_rows import Silver
-from sluice.lakehouse.contract.model import Level
+from sluice.lakehouse.contract.model import Contract, Level
 from sluice.lakehouse.engines.queries import RowsFailed, totals
 from sluice.lakehouse.engines.user_sql import Tables
 from sluice.lakehouse.gates import COMPUTABLE, GateResult, reconcile
@@ -39,20 +39,24 @@ class Trial:
 
 
 def try_tables(run: Run, tables: Sequence[Model], silver: Silver, backfill: Backfill | None = None) -> list[Trial]:
-    lookups = lookup_frames(run)
+    lookups = lookup_frames(run.engine, run.lookups)
     return [_tried(run, gold, silver, lookups, backfill) for gold in tables]
 
 
+def results_of(trials: Sequence[Trial]) -> list[GateResult]:
+    return [result for trial in trials for result in trial.results]
+
+
 def stops_among(trials: Sequence[Trial]) -> list[GateResult]:
-    return [result for trial in trials for result in trial.results if result.stops]
+    return [result for result in results_of(trials) if result.stops]
 
 
 def side_totals(
-    run: Run, gold: Model, rows: DataFrame, side: Literal["gold", "silver"], inputs: Tables
+    contract: Contract, gold: Model, rows: DataFrame, side: Literal["gold", "silver"], inputs: Tables
 ) -> dict[str, Any]:
     """The number of rows, and one side of each reconciliation."""
     measures = {ROWS: "count(*)"} | {name: getattr(each, side) for name, each in gold.spec.reconcile.items()}
-    places = {name: run.contract.place("gold", gold.name, "reconcile", name, side) for name in measures}
+    places = {name: contract.place("gold", gold.name, "reconcile", name, side) for name in measures}
     found = totals(rows, {places[name]: text for name, text in measures.items()}, Meaning.GOLD, inputs)
     return {name: found[place] for name, place in places.items()}
 
@@ -60,8 +64,12 @@ def side_totals(
 def _tried(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Trial:
     try:
         built = build(run, gold, silver, lookups, backfill)
-        observed = side_totals(run, gold, built.rows, "gold", built.inputs)
-        results = [*_storable(built, observed), *_reconciled(run, built, observed), *_output_gates(run, built, silver)]
+        observed = side_totals(run.contract, gold, built.rows, "gold", built.inputs)
+        results = [
+            *_storable(built, observed),
+            *_reconciled(run.contract, built, observed),
+            *_output_gates(run, built, silver),
+        ]
     except RowsFailed as error:
         return Trial(gold, [_not_computable(gold, f"An error on some rows ({error.condition}).", str(error))])
     if gold.spec.sql and not all(result.passed for result in results):
@@ -71,7 +79,7 @@ def _tried(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Bac
 
 
 def _not_computable(gold: Model, cause: str, advice: str) -> GateResult:
-    return GateResult(COMPUTABLE, Level.CRITICAL, False, cause, "no error", gold.table.name, advice=advice)
+    return GateResult(COMPUTABLE, Level.CRITICAL, False, cause, "no error", gold.scope(), advice=advice)
 
 
 def _storable(built: Build, observed: dict[str, Any]) -> Iterator[GateResult]:
@@ -87,11 +95,11 @@ def _storable(built: Build, observed: dict[str, Any]) -> Iterator[GateResult]:
         yield _not_computable(built.gold, f"Over {MAX_PARTITIONS:,} partitions.", "Partition by a coarser value.")
 
 
-def _reconciled(run: Run, built: Build, observed: dict[str, Any]) -> Iterator[GateResult]:
+def _reconciled(contract: Contract, built: Build, observed: dict[str, Any]) -> Iterator[GateResult]:
     gold = built.gold
     if gold.spec.reconcile:
-        expected = side_totals(run, gold, built.inputs["silver"], "silver", built.inputs)
-        yield from (reconcile(name, observed[name], expected[name], gold.table.name) for name in gold.spec.reconcile)
+        expected = side_totals(contract, gold, built.inputs["silver"], "silver", built.inputs)
+        yield from (reconcile(name, observed[name], expected[name], gold.scope()) for name in gold.spec.reconcile)
 
 
 def _output_gates(run: Run, built: Build, silver: Silver) -> Iterator[GateResult]:
@@ -109,7 +117,7 @@ def _output_gates(run: Run, built: Build, silver: Silver) -> Iterator[GateResult
         found = totals(rows, {**measures, ROWS: "count(*)"}, Meaning.CHECK, built.inputs)
         if not (found[ROWS] and silver.files) and _was_only_withdrawn_from(gold, silver):
             continue
-        scope = f"{gold.table.name}, {name}" if name else gold.table.name
+        scope = gold.scope(name)
         yield from (run.judge(rule, gate, found[places[rule]], scope) for rule, gate in gold.spec.gates.items())
 
 

@@ -1,16 +1,17 @@
-"""A gold table as the contract defines it, and what its last version was built from."""
+"""A model: a table that is built from named inputs at recorded versions, and gated before it is committed."""
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from deltalake.exceptions import DeltaError
 
 from sluice.gold import user_code
-from sluice.lakehouse.contract.model import Gold, digest_of
+from sluice.lakehouse.contract.model import Contract, Gold, digest_of
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import GateScope, ScopeKind
 from sluice.lakehouse.run import SQL_EDITION, Run
 from sluice.lakehouse.tables.data_files import file_digest
 from sluice.lakehouse.tables.table import Commit, Table
@@ -23,6 +24,8 @@ class Model:
     name: str
     spec: Gold
     table: Table
+    source: Table  # the input that deliveries change
+    lookups: Sequence[Table]
     function: user_code.Function | None
     digest: str  # changes when the same silver rows could give other gold rows
     files_read: set[str] = field(default_factory=set)  # by the function, once it has been called
@@ -34,6 +37,13 @@ class Model:
         is_current = last and self.made(last.facts) and last.facts.get(EDITION) == SQL_EDITION
         return int(last.facts[SILVER_VERSION]) if last and is_current else None
 
+    @property
+    def is_behind(self) -> bool:
+        return has_moved_on(self.source, self.built_from)
+
+    def scope(self, period: str | None = None) -> GateScope:
+        return GateScope(ScopeKind.GOLD, self.table.name, period)
+
     def made(self, facts: Mapping[str, str]) -> bool:
         """Whether a version with these facts was built under this definition."""
         files = json.loads(facts.get(FILES, "{}"))
@@ -42,7 +52,8 @@ class Model:
     @property
     def facts(self) -> dict[str, str]:
         files = {FILES: json.dumps(_digests(self.files_read))} if self.files_read else {}
-        return {DEFINITION: self.digest, EDITION: SQL_EDITION, **files}
+        versions = {f"{table.name}_version": str(table.version) for table in (self.source, *self.lookups)}
+        return {**versions, DEFINITION: self.digest, EDITION: SQL_EDITION, **files}
 
 
 def _digests(paths: Iterable[str]) -> dict[str, str | None]:
@@ -63,21 +74,23 @@ def has_moved_on(silver: Table, version: int | None) -> bool:
         return True
 
 
+def models_of(run: Run) -> list[Model]:
+    return [define(run, name) for name in run.contract.gold]
+
+
 def define(run: Run, name: str, silver_version: int | None = None) -> Model:
     spec = run.contract.gold[name]
-    function = run.functions.get(name) or (_imported(run, name, spec.function) if spec.function else None)
+    function = run.functions.get(name) or (_imported(run.contract, name, spec.function) if spec.function else None)
     lookups = [lookup.digest for lookup in run.lookups.values()] if function else run.lookup_digests(spec.sql or "")
     silver = run.lake.silver.layout(silver_version)
     stated = spec.model_dump_json(exclude={"gates"}, exclude_defaults=True)
     columns = [f"{field.name} {field.type}" for field in silver.schema] if silver else []
     digest = digest_of(stated, function and user_code.digest(function, run.contract.folder), lookups, columns)
-    return Model(name, spec, run.lake.gold[name], function, digest)
+    return Model(name, spec, run.lake.gold[name], run.lake.silver, list(run.lake.lookups.values()), function, digest)
 
 
-def _imported(run: Run, name: str, address: str) -> user_code.Function:
+def _imported(contract: Contract, name: str, address: str) -> user_code.Function:
     try:
-        return user_code.load(address, run.contract.folder)
+        return user_code.load(address, contract.folder)
     except (ImportError, AttributeError, SyntaxError) as error:
-        raise SluiceError(
-            f"{run.contract.place('gold', name, 'function')}: {error}. Put it beside the contract."
-        ) from None
+        raise SluiceError(f"{contract.place('gold', name, 'function')}: {error}. Put it beside the contract.") from None

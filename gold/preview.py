@@ -23,7 +23,7 @@ def effects(run: Run, trials: Sequence[Trial]) -> list[Effect]:
             continue
         has_rows = gold.table.has_shape(built.layout)
         published = run.engine.read_table(gold.table.uri, gold.table.version) if has_rows else built.rows.limit(0)
-        before = side_totals(run, gold, built.within(published, built.scope.touched), "gold", built.inputs)
+        before = side_totals(run.contract, gold, built.within(published, built.scope.touched), "gold", built.inputs)
         texts = {label: each.gold for label, each in gold.spec.reconcile.items()}
         found += [Effect(gold.table.name, texts.get(label, label), before[label], after[label]) for label in after]
     return found

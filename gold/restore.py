@@ -4,12 +4,11 @@ from deltalake.exceptions import DeltaError
 
 from sluice.gold.model import SILVER_VERSION
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.table import Author, Table
 
 
-def restore(run: Run, name: str, version: int) -> None:
+def restore(table: Table, version: int, author: Author) -> None:
     """The new version names the silver version that the old one did, so the next run knows what it lacks."""
-    table = run.lake.gold[name]
     table.snapshot(version)
     commit = next((commit for commit in table.history() if commit.version <= version and not commit.is_upkeep), None)
     if commit is None or commit.run_id is None or SILVER_VERSION not in commit.facts:
@@ -17,7 +16,6 @@ def restore(run: Run, name: str, version: int) -> None:
     if version == table.version:
         return
     try:
-        table.restore(run.author, version, {**commit.facts, "restores": str(version)})
+        table.restore(author, version, {**commit.facts, "restores": str(version)})
     except DeltaError:
         raise SluiceError(f"Files of version {version} of {table.name} are gone. Choose a later version.") from None
-    run.tell(f"{table.name} is as it was at version {version}. The next run brings it up to silver again.")

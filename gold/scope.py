@@ -12,11 +12,12 @@ from deltalake.exceptions import DeltaError
 
 from sluice.gold.difference import differing_rows
 from sluice.gold.partitioning import Partitioning, Values
-from sluice.gold.silver_rows import Silver, of_deliveries, silver_at
+from sluice.gold.silver_rows import Silver
 from sluice.lakehouse import storage
 from sluice.lakehouse.engines.queries import collect, running
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.sql.text import mentioned, quoted
+from sluice.lakehouse.tables.pieces import of_deliveries
 from sluice.lakehouse.tables.table import partition_text
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def change_since(silver: Silver, version: int | None) -> Change | None:
 
 
 def whole_scope(partitioning: Partitioning | None, silver: Silver) -> Scope:
-    periods = {each.period for each in silver.deliveries.values()}
+    periods = silver.periods
     if not (partitioning and partitioning.source):
         return Scope()
     if len(periods) <= 1:
@@ -80,24 +81,28 @@ def touched_scope(partitioning: Partitioning, silver: Silver, change: Change, ba
     touched = _union(now.get(name, ()) for name in change.came)
     if change.went:
         needed = mentioned(partitioning.source or "", run.contract.columns)
-        touched |= _union(partitioning.values_by_delivery(silver_at(run, change.since, change.went, needed)).values())
+        touched |= _union(
+            partitioning.values_by_delivery(
+                run.engine.read_version(run.lake.silver, change.since, change.went, needed)
+            ).values()
+        )
     if backfill:
         published = {file.partition for file in partitioning.gold.table.files()}
         touched |= _between(partitioning, _union([*now.values(), published]), backfill)
         periods |= _periods_with(touched, now, silver)
-    return Scope(touched, _by_period(now, silver, periods) if run.contract.period else {None: None})
+    return Scope(touched, _by_period(now, silver, periods) if silver.periods else {None: None})
 
 
 def changed_scope(partitioning: Partitioning, silver: Silver, change: Change, rows: DataFrame) -> Scope:
     """The table is rebuilt whole, and its gates see the partitions that came out otherwise than they are."""
     run, table = partitioning.run, partitioning.gold.table
-    if run.contract.period and not partitioning.source:
+    if silver.periods and not partitioning.source:
         return Scope()
     with running(table.name):
         differing = differing_rows(run.engine.read_table(table.uri, table.version), rows, partitioning.column.name)
         values = collect(differing.select(quoted(partitioning.column.name)).distinct())
     changed = frozenset(partition_text(value) for (value,) in values)
-    if not run.contract.period:
+    if not silver.periods:
         return Scope(None, {None: changed} if changed else {})
     now = partitioning.values_by_delivery(silver.rows)
     return Scope(None, _by_period(now, silver, _periods_in(change, silver) | _periods_with(changed, now, silver)))
@@ -105,8 +110,7 @@ def changed_scope(partitioning: Partitioning, silver: Silver, change: Change, ro
 
 def _periods_in(change: Change, silver: Silver) -> set[str | None]:
     known = {**silver.run.ledger.deliveries, **silver.deliveries}
-    present = {each.period for each in silver.deliveries.values()} - {None}
-    return {known[name].period for name in change.came | change.went} & present
+    return {known[name].period for name in change.came | change.went} & silver.periods
 
 
 def _periods_with(values: Values, now: ByDelivery, silver: Silver) -> set[str | None]:

@@ -1,4 +1,4 @@
-"""The two ways in which Sluice stops on purpose."""
+"""Problems that the user can mend."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,10 +6,6 @@ from collections.abc import Iterable
 
 class SluiceError(Exception):
     """A problem that the user can mend. The message names the cause and the way out. Exit code 1."""
-
-
-class GateStop(Exception):
-    """A gate stopped the run, so the same input would stop it again. Exit code 2."""
 
 
 def closest(name: str, candidates: Iterable[str]) -> str | None:

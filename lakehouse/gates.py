@@ -2,9 +2,10 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from enum import Enum, auto
 from typing import Any
 
 from sluice.lakehouse.contract.model import Gate, Level
@@ -15,6 +16,30 @@ COMPUTABLE = "output.computable"
 _DOUBLE_TOLERANCE = 1e-11
 
 
+class ScopeKind(Enum):
+    FILE = auto()
+    PERIOD = auto()
+    GOLD = auto()
+
+
+@dataclass(frozen=True)
+class GateScope:
+    """What a gate measured."""
+
+    kind: ScopeKind
+    name: str
+    period: str | None = None  # of a gold table
+
+    def __str__(self) -> str:
+        return f"{self.name}, {self.period}" if self.period else self.name
+
+    @staticmethod
+    def parse(text: str) -> "GateScope":
+        if text.startswith("gold/"):
+            return GateScope(ScopeKind.GOLD, *text.split(", ", 1))
+        return GateScope(ScopeKind.PERIOD if text[0].isdigit() else ScopeKind.FILE, text)
+
+
 @dataclass(frozen=True)
 class GateResult:
     rule: str
@@ -22,7 +47,7 @@ class GateResult:
     passed: bool
     observed: Any
     expected: str
-    scope: str | None = None  # the period, file or gold table that was measured
+    scope: GateScope | None = None
     waived: bool = False
     advice: str | None = None
 
@@ -37,9 +62,14 @@ class GateResult:
             "passed": self.passed,
             "observed": json_value(self.observed),
             "expected": self.expected,
-            "scope": self.scope,
+            "scope": self.scope and str(self.scope),
             "waived": self.waived,
         }
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> "GateResult":
+        scope = GateScope.parse(stored["scope"]) if stored["scope"] else None
+        return GateResult(**{**stored, "level": Level(stored["level"]), "scope": scope})
 
     def __str__(self) -> str:
         where = f" on {self.scope}" if self.scope else ""
@@ -68,7 +98,7 @@ def judge(name: str, gate: Gate, observed: Any, history: Sequence[float] = ()) -
     return GateResult(name, gate.level, passed, observed, " and ".join(expected))
 
 
-def reconcile(name: str, observed: Any, expected: Any, scope: str | None = None) -> GateResult:
+def reconcile(name: str, observed: Any, expected: Any, scope: GateScope | None = None) -> GateResult:
     return GateResult(name, Level.CRITICAL, agree(observed, expected), observed, f"exactly {shown(expected)}", scope)
 
 
@@ -93,6 +123,10 @@ def shown(value: Any) -> str:
         return "null"
     if isinstance(value, Decimal):
         return f"{value:,f}"
+    if isinstance(value, float) and math.isfinite(value) and abs(value) < 1e16:
+        # To the cent, and to six digits at least.
+        places = max(2, 5 - math.floor(math.log10(abs(value)))) if value else 2
+        return f"{value:,.{min(places, 20)}f}".rstrip("0").rstrip(".")
     return f"{value:,}" if isinstance(value, int | float) else str(value)
 
 

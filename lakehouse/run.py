@@ -1,4 +1,4 @@
-"""What a layer needs in order to work, and the place where it leaves its results."""
+"""What the layers of one run share: the feed, the engine, and what the user asked for."""
 
 import contextlib
 import os
@@ -11,42 +11,19 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import pyarrow as pa
-
-from sluice.lakehouse.contract.model import Contract, Gate, Level, digest_of, settings_of
+from sluice.lakehouse.contract.model import Contract, Gate, digest_of, settings_of
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.engines.base import Engine
-from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.gates import MASK, GateResult, judge
+from sluice.lakehouse.gates import MASK, GateResult, GateScope, judge
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
-from sluice.lakehouse.ledger.runs import RunLog, Status
+from sluice.lakehouse.ledger.runs import Command, RunLog, Status
 from sluice.lakehouse.sql.text import mentioned
 from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.lookups import LookupFile
 from sluice.lakehouse.tables.table import Author
 
 # Goes up when a release gives other results for the same SQL. Rows are then tagged again, and gold is rebuilt.
 SQL_EDITION = "2"
-
-
-@dataclass(frozen=True)
-class LookupFile:
-    """A lookup's digest is cheap. Its rows are read only by a run that has work to do."""
-
-    digest: str
-    rows: Callable[[], pa.Table]
-
-
-@dataclass
-class Findings:
-    gates: list[GateResult] = field(default_factory=list)
-    deliveries: dict[str, Delivery] = field(default_factory=dict)
-    accepted: list[Delivery] = field(default_factory=list)
-    set_aside: list[Delivery] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # they fail the run, but not before the rest is done
-    waiting: list[str] = field(default_factory=list)  # files that are still being written
-    buckets: int = 0
-    read_back: dict[str, dict[str, Any]] = field(default_factory=dict)
-    stage_seconds: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -63,20 +40,20 @@ class Run:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     tell: Callable[[str], None] = lambda _: None
     progress: Callable[[str], None] = lambda _: None
-    findings: Findings = field(default_factory=Findings)
+    stage_seconds: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def ledger(self) -> Ledger:
         return Ledger(self.lake)
 
     def record(self, changed: Iterable[Delivery]) -> None:
-        self.findings.deliveries.update((event.delivery, event) for event in self.ledger.record(self.author, changed))
+        self.ledger.record(self.author, changed)
 
-    def fail_on(self, problem: SluiceError) -> None:
-        """A period needs every file. Other feeds go on with the rest, and fail at the end."""
-        if self.period:
-            raise problem
-        self.findings.problems.append(str(problem))
+    @property
+    def changed(self) -> list[Delivery]:
+        """The deliveries whose state this run has recorded."""
+        own = (event.delivery for event in self.ledger.events if event.run_id == self.author.run_id)
+        return [self.ledger.deliveries[name] for name in dict.fromkeys(own)]
 
     def scratch(self) -> str:
         """A new restricted folder, which is removed when the run ends."""
@@ -85,7 +62,7 @@ class Run:
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
         self.progress(name)
-        start, seconds = time.perf_counter(), self.findings.stage_seconds
+        start, seconds = time.perf_counter(), self.stage_seconds
         try:
             yield
         finally:
@@ -116,9 +93,7 @@ class Run:
         gold = [(name, settings_of(table)) for name, table in self.contract.gold.items()]
         return digest_of(self.rules_digest, stated, self.lookup_digests(used), gold)
 
-    def judge(
-        self, name: str, gate: Gate, observed: Any, scope: str | None, waived: Collection[str] = ()
-    ) -> GateResult:
+    def judge(self, name: str, gate: Gate, observed: Any, scope: GateScope, waived: Collection[str] = ()) -> GateResult:
         result = judge(name, gate, observed, self._history(name) if gate.near_median else ())
         # A count tells nothing of a value. Any other aggregate of a sensitive column may be one.
         if mentioned(gate.text, self.contract.sensitive) and not re.match(r"\s*count|$", gate.measure or "", re.I):
@@ -127,12 +102,12 @@ class Run:
 
     def _history(self, name: str) -> list[float]:
         return [
-            gate["observed"]
+            gate.observed
             for record in self.log.runs
-            if record.status is Status.PUBLISHED and record.command != "redrive"
+            if record.status is Status.PUBLISHED and record.command is not Command.REDRIVE
             for gate in record.gate_results
-            if gate["rule"] == name and isinstance(gate["observed"], int | float)
-            if gate["passed"] or gate["waived"] or gate["level"] == Level.WARN
+            if gate.rule == name and isinstance(gate.observed, int | float)
+            if not gate.stops
         ]
 
     def command_line(self, command: str, *arguments: str) -> str:

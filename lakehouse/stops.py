@@ -1,14 +1,15 @@
 """What a stopped run tells the user."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sluice.lakehouse.contract.model import Level
-from sluice.lakehouse.errors import GateStop
-from sluice.lakehouse.gates import COMPUTABLE, GateResult
+from sluice.lakehouse.gates import COMPUTABLE, GateResult, GateScope, ScopeKind
 from sluice.lakehouse.ledger.deliveries import Delivery
-from sluice.lakehouse.run import Run
+from sluice.lakehouse.outcome import Outcome
 
 UNTOUCHED = "Silver, quarantine and gold are untouched."
+GOLD_UNTOUCHED = "Gold is untouched."
 _MAX_LISTED = 10
 
 
@@ -20,7 +21,7 @@ def refusal(delivery: Delivery) -> GateResult:
     """The failed gate of a file that did not reach bronze."""
     gate = delivery.stopped_by[0]
     expected = "a readable file" if gate == "input.readable" else "every column that is not optional"
-    return GateResult(gate, Level.CRITICAL, False, delivery.cause, expected, delivery.path)
+    return GateResult(gate, Level.CRITICAL, False, delivery.cause, expected, GateScope(ScopeKind.FILE, delivery.path))
 
 
 def describe(failed: Sequence[GateResult]) -> list[str]:
@@ -31,9 +32,11 @@ def describe(failed: Sequence[GateResult]) -> list[str]:
     return lines + ([f"  and {len(failed) - _MAX_LISTED} more"] if len(failed) > _MAX_LISTED else [])
 
 
-def stop(run: Run, failed: Sequence[GateResult], untouched: str) -> GateStop:
-    lines = [f"Feed {run.contract.feed} was stopped by:", *describe(failed), untouched]
+def stopped(feed: str, outcome: Outcome, untouched: str) -> Outcome:
+    """The same outcome, as the end of the run."""
+    failed = [result for result in outcome.gates if result.stops]
+    lines = [f"Feed {feed} was stopped by:", *describe(failed), untouched]
     if all(can_be_waived(result.rule) for result in failed):
         waivers = " ".join(f"--waive {rule}" for rule in dict.fromkeys(result.rule for result in failed))
         lines.append(f"If the data is right as it is, run again with {waivers} --note WHY")
-    return GateStop("\n".join(lines))
+    return replace(outcome, stop="\n".join(lines))

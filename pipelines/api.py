@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from sluice.bronze.lookups import open_lookups
+from sluice.bronze.sources.files import files_of
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract
 from sluice.lakehouse.contract.sql_names import check_sql_names
@@ -14,7 +15,7 @@ from sluice.lakehouse.engines.base import ddl
 from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.engines.queries import planning
 from sluice.lakehouse.errors import SluiceError, did_you_mean
-from sluice.lakehouse.ledger.runs import Status
+from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.sql.text import mentioned, quoted, uses_period
 from sluice.lakehouse.tables.lake import Lake
 from sluice.pipelines.cli.terminal import Terminal
@@ -69,8 +70,8 @@ def run(
     )
     return execute(
         feed,
-        "run",
-        lambda run: layers.run_layers(run, layers.files_for(run, places)),
+        Command.RUN,
+        lambda run: layers.run_layers(run, files_of(feed, run.period, places)),
         options,
         Terminal() if verbose else Reporter(),
         choose_engine(name, session, uses_s3=Lake(lake, feed).is_remote),

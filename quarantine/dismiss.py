@@ -9,7 +9,7 @@ from sluice.quarantine.queries import Selection, rows_sql
 from sluice.quarantine.table import Closing, RowStatus, close_rows
 
 
-def dismiss(run: Run, reader: Reader, selection: Selection) -> int:
+def dismiss_rows(run: Run, reader: Reader, selection: Selection) -> int:
     assert selection.status is RowStatus.OPEN
     chosen = reader.rows(f"select {DELIVERY}, list({LINE}) as lines {rows_sql(reader, selection)} group by 1")
     if not chosen:

@@ -1,67 +1,83 @@
-"""From a request to the commits: tag, gate, route, reconcile."""
+"""The silver layer: plan, tag, gate, route, reconcile, commit."""
+
+from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from sluice.lakehouse.gates import GateResult
 from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.stops import UNTOUCHED, stop
+from sluice.lakehouse.stops import UNTOUCHED, refusal, stopped
 from sluice.lakehouse.tables.lookups import keep_lookups
-from sluice.silver.gates.judgement import Judgement, judge_plan
-from sluice.silver.plan import Plan, Request, group_of, make_plan
-from sluice.silver.route.commit import Routed, accounted, commit_routed, route
-from sluice.silver.tag.rows import TaggedRows
+from sluice.silver.modes import mode_of
+from sluice.silver.modes.base import Request
+from sluice.silver.plan import Plan, group_of, make_plan
+
+if TYPE_CHECKING:
+    from sluice.silver.gates.judgement import Judgement
+    from sluice.silver.route.commit import Routed
 
 
-def admit(run: Run, request: Request) -> None:
-    keep_lookups(run)
-    tagged, judgement = _past_the_gates(run, request)
-    if tagged.plan.is_empty:
-        return
-    routed = route(run, tagged.plan, judgement, tagged.closed)
-    result = accounted(run, tagged.plan, routed)
-    run.findings.gates.append(result)
-    if result.stops:
-        raise stop(run, [result], UNTOUCHED)
-    commit_routed(run, routed)
-    left = [replace(delivery, leaving=False) for delivery in tagged.plan.leaving]
-    run.record([*left, *_accepted(run, tagged.plan, judgement, routed)])
-    run.findings.accepted += (
-        run.ledger.deliveries[delivery.delivery] for delivery in tagged.plan.arriving if not request.returning
-    )
+def update_silver(run: Run, request: Request | None = None) -> Outcome:
+    """Without a request, it takes what waits."""
+    request = request or mode_of(run).waiting()
+    unread = [delivery for delivery in request.arriving if delivery.rows is None]
+    if unread and request.periods <= {delivery.period for delivery in unread}:
+        return stopped(run.contract.feed, Outcome(list(map(refusal, unread))), UNTOUCHED)
+    request = _without_the_periods_of(unread, request)
+    if make_plan(run, request).is_empty:
+        return Outcome()
+    # Tagging and routing are slow to import, and a run with nothing new does without them.
+    from sluice.silver.route.commit import accounted, commit_routed, route
+
+    keep_lookups(run.lake, run.lookups, run.author)
+    judgement, gated = _past_the_gates(run, request)
+    if gated.stop or (plan := judgement.plan).is_empty:
+        return gated
+    routed = route(run, judgement)
+    if (reconciled := accounted(run.lake, plan, routed)).stops:
+        return gated + stopped(run.contract.feed, Outcome([reconciled]), UNTOUCHED)
+    commit_routed(run.lake, run.author, routed)
+    run.record([*(replace(each, leaving=False) for each in plan.leaving), *_accepted(run, plan, judgement, routed)])
+    new = [] if request.returning else [run.ledger.deliveries[each.delivery] for each in plan.arriving]
+    return gated + Outcome([reconciled], accepted=new)
 
 
-def _past_the_gates(run: Run, request: Request) -> tuple[TaggedRows, Judgement]:
+def _without_the_periods_of(unread: list[Delivery], request: Request) -> Request:
+    """A period is not whole while one of its files is not in bronze."""
+    periods = request.periods - {delivery.period for delivery in unread}
+    arriving = [each for each in request.arriving if each.parent or each.period in (*periods, None)]
+    return replace(request, arriving=arriving, periods=periods)
+
+
+def _past_the_gates(run: Run, request: Request) -> tuple[Judgement, Outcome]:
     """Set aside what a gate stops and judge the rest again, since one delivery's keys bear on another's rows."""
-    failures: list[GateResult] = []
-    while True:
-        tagged = TaggedRows(run, make_plan(run, request))
-        judgement = judge_plan(tagged)
-        if not judgement.stopped:
-            run.findings.gates += (result for results in judgement.gates.values() for result in results)
-            return tagged, judgement
-        stopped = judgement.stopped[:1] if judgement.has_repeats else judgement.stopped
-        held = _hold(run, request, {group: judgement.gates[group] for group in stopped})
+    from sluice.silver.gates.judgement import judge_plan
+    from sluice.silver.tag.rows import TaggedRows
+
+    outcome = Outcome()
+    while (judgement := judge_plan(TaggedRows(run, make_plan(run, request)))).stopped:
+        groups = judgement.stopped[:1] if judgement.has_repeats else judgement.stopped
+        held = _hold(run, request, {group: judgement.gates[group] for group in groups})
         # A file that was tried again unasked, because the contract changed, has been reported before.
         retried = {d.delivery for d in request.arriving if d.state is State.HELD and not (d.period or run.waivers)}
-        results = [result for group in stopped if group not in retried for result in judgement.gates[group]]
-        run.findings.gates += results
-        run.findings.set_aside += (delivery for delivery in held if delivery.delivery not in retried)
-        failures += (result for result in results if result.stops)
-        is_accepted_data = set(stopped) - {group_of(run, delivery) for delivery in held} - request.periods
-        request = replace(
-            request,
-            arriving=[each for each in request.arriving if group_of(run, each) not in stopped],
-            periods=request.periods - set(stopped),
-        )
-        if failures and (is_accepted_data or not request.arriving or (run.period and run.period.name in stopped)):
-            raise stop(run, failures, UNTOUCHED)
+        results = [result for group in groups if group not in retried for result in judgement.gates[group]]
+        outcome += Outcome(results, set_aside=[each for each in held if each.delivery not in retried])
+        is_accepted_data = set(groups) - {group_of(run.ledger, delivery) for delivery in held} - request.periods
+        arriving = [each for each in request.arriving if group_of(run.ledger, each) not in groups]
+        request = replace(request, arriving=arriving, periods=request.periods - set(groups))
+        has_failed = any(result.stops for result in outcome.gates)
+        if has_failed and (is_accepted_data or not arriving or judgement.plan.mode.is_the_runs_own(groups)):
+            return judgement, stopped(run.contract.feed, outcome, UNTOUCHED)
+    return judgement, outcome + Outcome([result for results in judgement.gates.values() for result in results])
 
 
 def _hold(run: Run, request: Request, results: dict[str, list[GateResult]]) -> list[Delivery]:
     held = []
     for delivery in request.arriving:
-        if failed := [result for result in results.get(group_of(run, delivery), ()) if result.stops]:
+        if failed := [result for result in results.get(group_of(run.ledger, delivery), ()) if result.stops]:
             cause = "; ".join(str(replace(result, scope=None)) for result in failed)
             delivery = replace(delivery, stopped_by=[result.rule for result in failed], cause=cause)
             held.append(replace(delivery, state=State.HELD, judged_with=run.gates_digest))
@@ -74,7 +90,7 @@ def _accepted(run: Run, plan: Plan, judgement: Judgement, routed: Routed) -> lis
     deliveries = plan.involved | {delivery.delivery: delivery for delivery in routed.tagged}
     accepted = []
     for delivery in deliveries.values():
-        if results := judgement.gates.get(group_of(run, delivery)):
+        if results := judgement.gates.get(group_of(run.ledger, delivery)):
             delivery = replace(delivery, waived=sorted({*delivery.waived, *(r.rule for r in results if r.waived)}))
         delivery = replace(delivery, tagged_with=run.rules_digest, judged_with=run.gates_digest)
         accepted.append(replace(delivery, state=State.ACCEPTED, stopped_by=[], cause=None))

@@ -1,34 +1,19 @@
 """Which deliveries enter and leave silver, and which must be tagged again because of it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.run import Run
-
-
-@dataclass(frozen=True)
-class Request:
-    arriving: Sequence[Delivery] = ()
-    leaving: Sequence[Delivery] = ()  # each in the state that it leaves in
-    periods: frozenset[str] = frozenset()  # those whose files were given anew
-    returning: Sequence[Delivery] = ()  # they were published before, and meet no gate
-
-
-@dataclass(frozen=True)
-class Group:
-    """What an input gate measures at once: a period, or a file with its corrections."""
-
-    name: str
-    members: list[Delivery]
-    is_new: bool  # a file of it comes or goes
-    is_corrected: bool
+from sluice.silver.modes import mode_of
+from sluice.silver.modes.base import Group, LoadMode, Request
 
 
 @dataclass(frozen=True)
 class Plan:
+    mode: LoadMode
     current: Mapping[str, Delivery]  # what silver and quarantine will hold, in order of arrival
     arriving: list[Delivery]
     leaving: list[Delivery]
@@ -46,39 +31,17 @@ class Plan:
         return not (self.to_tag or self.leaving or self.to_judge)
 
 
-def waiting(run: Run) -> Request:
-    """What bronze left for silver, and what was held but may pass now."""
-    ledger = run.ledger
-    if not run.contract.period:
-        held = [
-            delivery
-            for delivery in ledger.in_state(State.HELD)
-            if delivery.rows is not None
-            and not delivery.parent
-            and (
-                not (delivery.judged_with or "").startswith(run.gates_digest)
-                or set(delivery.stopped_by) & set(run.waivers)
-            )
-        ]
-        return Request([*held, *ledger.in_state(State.PENDING)])
-    states = (State.PENDING, State.HELD) if run.waivers else (State.PENDING,)
-    given = [delivery for delivery in ledger.deliveries.values() if delivery.state in states or delivery.leaving]
-    periods = {run.period.name} if run.period else {each.period for each in given if each.period and not each.parent}
-    files = [each for each in ledger.in_state(State.PENDING, State.HELD, State.REJECTED) if each.period in periods]
-    corrections = [delivery for delivery in ledger.in_state(State.PENDING) if delivery.parent]
-    return Request([*(each for each in files if not each.parent), *corrections], periods=frozenset(periods))
-
-
 def make_plan(run: Run, request: Request) -> Plan:
     accepted = run.ledger.in_state(State.ACCEPTED)
     _require_same_periods(run, accepted)
-    entering = _with_their_corrections(run, list(request.arriving))
+    entering = _with_their_corrections(run.ledger, list(request.arriving))
     numbered = [replace(each, arrival=number) for number, each in enumerate(entering, run.ledger.next_arrival)]
     # What returns takes its old place in the order, and with it its keys.
-    returning = _with_their_corrections(run, list(request.returning))
+    returning = _with_their_corrections(run.ledger, list(request.returning))
     in_order = sorted((*accepted, *returning, *numbered), key=lambda delivery: delivery.arrival)
     current = {delivery.delivery: delivery for delivery in in_order}
-    leaving = _leaving(run, request, current)
+    mode = mode_of(run)
+    leaving = _leaving(mode, request, current)
     current = {name: delivery for name, delivery in current.items() if name not in leaving}
     arriving = [delivery for delivery in (*returning, *numbered) if delivery.delivery in current]
 
@@ -88,7 +51,7 @@ def make_plan(run: Run, request: Request) -> Plan:
         # Their gates see which of their rows repeat a key.
         to_tag |= {member.delivery for group in to_judge for member in group.members}
     return Plan(
-        current, arriving, list(leaving.values()), [d for name, d in current.items() if name in to_tag], to_judge
+        mode, current, arriving, list(leaving.values()), [d for name, d in current.items() if name in to_tag], to_judge
     )
 
 
@@ -105,10 +68,10 @@ def _require_same_periods(run: Run, accepted: list[Delivery]) -> None:
             )
 
 
-def _with_their_corrections(run: Run, entering: list[Delivery]) -> list[Delivery]:
+def _with_their_corrections(ledger: Ledger, entering: list[Delivery]) -> list[Delivery]:
     """Corrections that left with a delivery come back with it."""
     names = {delivery.delivery for delivery in entering}
-    for correction in run.ledger.in_state(State.SUPERSEDED) if entering else ():
+    for correction in ledger.in_state(State.SUPERSEDED) if entering else ():
         if correction.parent in names and correction.delivery not in names:
             names.add(correction.delivery)
             entering.append(
@@ -117,25 +80,16 @@ def _with_their_corrections(run: Run, entering: list[Delivery]) -> list[Delivery
     return entering
 
 
-def _leaving(run: Run, request: Request, current: Mapping[str, Delivery]) -> dict[str, Delivery]:
+def _leaving(mode: LoadMode, request: Request, current: Mapping[str, Delivery]) -> dict[str, Delivery]:
     leaving = {delivery.delivery: delivery for delivery in request.leaving}
-    newest = {each.path: each for each in current.values() if not each.parent and each.delivery not in leaving}
+    displaced = mode.displaced([d for d in current.values() if not d.parent and d.delivery not in leaving], request)
+    # In order of arrival, a parent's fate is known before its correction's.
     for name, delivery in current.items():
-        if name in leaving:
-            continue
-        if delivery.parent:
-            # In order of arrival, a parent's fate is known before its correction's.
-            if delivery.parent in leaving or delivery.parent not in current:
-                was_live = delivery.state is not State.PENDING
-                state = State.SUPERSEDED if was_live else State.HELD
-                leaving[name] = replace(delivery, state=state, cause="The delivery that it corrects has left.")
-        elif run.contract.period:
-            if delivery.leaving and delivery.period in request.periods:
-                leaving[name] = replace(
-                    delivery, state=State.SUPERSEDED, cause="Other files were given for its period."
-                )
-        elif (successor := newest[delivery.path]) is not delivery:
-            leaving[name] = replace(delivery, state=State.SUPERSEDED, cause=f"{successor.delivery} took its place.")
+        if name in displaced:
+            leaving[name] = replace(delivery, state=State.SUPERSEDED, cause=displaced[name])
+        elif name not in leaving and delivery.parent and (delivery.parent in leaving or delivery.parent not in current):
+            state = State.HELD if delivery.state is State.PENDING else State.SUPERSEDED
+            leaving[name] = replace(delivery, state=state, cause="The delivery that it corrects has left.")
     return leaving
 
 
@@ -161,7 +115,7 @@ def _groups_to_judge(
 ) -> list[Group]:
     members: dict[str, list[Delivery]] = defaultdict(list)
     for delivery in current.values():
-        members[group_of(run, delivery)].append(delivery)
+        members[group_of(run.ledger, delivery)].append(delivery)
     gated = {delivery.delivery for delivery in request.arriving} & {delivery.delivery for delivery in arriving}
     shrinking = {each.period for each in run.ledger.in_state(State.ACCEPTED) if each.leaving} & request.periods
     groups = []
@@ -175,5 +129,5 @@ def _groups_to_judge(
     return groups
 
 
-def group_of(run: Run, delivery: Delivery) -> str:
-    return delivery.period or run.ledger.origin(delivery).delivery
+def group_of(ledger: Ledger, delivery: Delivery) -> str:
+    return delivery.period or ledger.origin(delivery).delivery

@@ -15,11 +15,20 @@ from tests.feeds import ROOT, process
 pytestmark = pytest.mark.services
 ELSEWHERE = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "PYTHONPATH")}
 
+# A user's project, with the names that medallion projects have.
+PROJECT = {
+    "conf/__init__.py": "COLUMN = 'rows'",
+    "gold.py": "import conf\ndef by_day(silver, lookups): return silver.selectExpr(f'count(*) as {conf.COLUMN}')",
+    "own.yaml": "feed: own\nsource: payments.csv\ncolumns: {amount: string}\ngold: {by_day: {function: 'gold:by_day'}}",
+    "pipelines/__init__.py": "",
+    "pipelines/nightly.py": "import sluice\nprint(sluice.run('own.yaml').counts.input)",
+}
+
 
 @pytest.fixture
 def repository(tmp_path):
     folder = tmp_path / "repository"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__", "lake", "dist"))
+    shutil.copytree(ROOT, folder, symlinks=True, ignore=shutil.ignore_patterns(".*", "__pycache__", "lake", "dist"))
     for command in ("init -q", "add -A", "-c user.name=test -c user.email=test@example.com commit -qm test"):
         process("git", *command.split(), cwd=folder)
     return folder
@@ -36,13 +45,16 @@ def test_an_install_works_outside_the_checkout(tmp_path, repository, source):
     home, programs = tmp_path / "home", tmp_path / "venv/bin"
     address = f"git+{repository.as_uri()}"
     if source == "wheel":
-        process("uv", "build", "--wheel", "--out-dir", tmp_path, repository)
+        process("uv", "build", "--out-dir", tmp_path, repository)  # The wheel is built from the sdist.
         address = next(tmp_path.glob("*.whl")).as_uri()
     process("uv", "venv", "--python", sys.executable, programs.parent)
     process("uv", "pip", "install", "--python", programs / "python", f"sluice[console] @ {address}")
     shutil.copytree(repository / "examples", home)
     shutil.rmtree(repository)
-    options = {"cwd": home, "env": {**ELSEWHERE, "PATH": f"{programs}:{os.environ['PATH']}"}}
+    for name, text in PROJECT.items():
+        (home / name).parent.mkdir(exist_ok=True)
+        (home / name).write_text(text)
+    options = {"cwd": home, "env": {**ELSEWHERE, "PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": "."}}
 
     def shell(line):
         return process("bash", "-c", line, **options)
@@ -51,6 +63,9 @@ def test_an_install_works_outside_the_checkout(tmp_path, repository, source):
     shell("sluice init payments.csv && sluice init --example taxi")
     job = '--properties-file "$(sluice path spark.properties)" "$(sluice path run_job.py)"'
     assert shell(f"spark-submit {job} payments.yaml").counts[0] == 7
+    assert shell("python -m pipelines.nightly").out == "7\n"
+    for start in ("sluice run --lake command", f"spark-submit {job} --lake submitted"):
+        assert shell(f"{start} own.yaml").summary["read_back"]["by_day"]["rows"] == 1
 
     command = [programs / "sluice", "console", "payments.yaml", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options) as console:

@@ -21,6 +21,7 @@ from sluice.lakehouse.contract.model import Reading
 from sluice.lakehouse.contract.references import MAX_COLUMNS
 from sluice.lakehouse.engines.base import read_ahead
 from sluice.lakehouse.tables.arrays import flat, only_where, text_bytes, trimmed
+from sluice.lakehouse.wording import counted
 
 MAX_TITLE_LINES = 100
 MAX_RECORD_LINES = 2_000
@@ -48,7 +49,7 @@ def read_delimited(text: bytes, reading: Reading, score: Callable[[Sequence[str]
     titles, chunks = reader.above_header()
     chunks += (chunk for chunk in reader.below_header() if len(chunk.lines))
     chunks[-1:] = map(reader.without_totals, chunks[-1:])
-    notes = [f"{titles} line(s) above the header were taken for a title."] if titles else []
+    notes = [f"Taken for a title: {counted(titles, 'line')} above the header."] if titles else []
     return Source(names, lambda _: chunks, names, header.delimiter, notes)
 
 

@@ -1,122 +1,106 @@
-"""Finding the files that a run is given."""
+"""Files as a source. One that has not changed since it was last seen is not read again."""
 
-import contextlib
-import fcntl
-import fnmatch
-import glob
-import os
-import re
-import signal
-import stat
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from sluice.bronze.sources.base import Incomplete, Offer, Source, changed
+from sluice.bronze.sources.listing import Found, find_files, is_being_written
 from sluice.lakehouse import storage
+from sluice.lakehouse.contract.loading import beside
+from sluice.lakehouse.contract.model import Column, Contract, Reading
+from sluice.lakehouse.contract.period import Period
+from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.tables.data_files import file_digest
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import Author
 
-# Markers, hidden files, and the names that tools use while they write.
-_IGNORED = re.compile(
-    r"^[._]|^~\$|~$|^(thumbs\.db|desktop\.ini|success)$|\._copying_$"
-    r"|\.(tmp|temp|part|partial|filepart|crdownload|download|inprogress|swp|lock|crc|done|ok|ready|md5|sha256)$",
-    re.IGNORECASE,
-)
-_WILDCARD = re.compile(r"[*?\[]")
+if TYPE_CHECKING:
+    from sluice.bronze.typed_rows import TypedFile
+
+# A file could change again within one tick of its clock, and keep its stamp.
+_LOCAL_TICK_SECONDS, _REMOTE_TICK_SECONDS = 0.02, 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class Sighting:
     path: str
-    stamp: str  # changes whenever the bytes may have
-    changed_at: float
+    stamp: str
+    digest: str
 
-    def changed(self) -> SluiceError:
-        return SluiceError(
-            f"{self.path} changed or vanished while Sluice was reading it. Run again when it is complete."
-        )
+
+@dataclass(frozen=True)
+class FileOffer(Offer):
+    found: Found
+
+    def read(self, columns: dict[str, Column], reading: Reading, allow_missing: bool) -> TypedFile:
+        from sluice.bronze import typed_rows
+
+        return typed_rows.read_typed(self.path, columns, reading, allow_missing)
 
     def confirm_unchanged(self) -> None:
-        if (now := _look(self.path)) is None or now.stamp != self.stamp:
-            raise self.changed()
+        self.found.confirm_unchanged()
+
+    @property
+    def file(self) -> str:
+        return self.path
 
 
-def find_files(places: Iterable[str], must_exist: bool) -> list[Found]:
-    """Files, folders and globs, in the order given and by name within each."""
-    found: dict[str, Found] = {}
-    for place in places:
-        files = sorted(_remote(place) if storage.is_remote(place) else _local(place), key=lambda file: file.path)
-        if must_exist and not files and (storage.is_remote(place) or not os.path.isdir(place)):
-            raise SluiceError(f"No file found at {place}. Check the path.")
-        found.update((file.path, file) for file in files)
-    return list(found.values())
+@dataclass(frozen=True)
+class Files(Source):
+    files: Sequence[Found]
+
+    def offers(self, lake: Lake, engine: Engine, author: Author) -> list[Offer | SluiceError]:
+        records = Records(lake.sightings, Sighting)
+        seen = {(sighting.path, sighting.stamp): sighting.digest for sighting in records.read()}
+        unseen = [file for file in self.files if (file.path, file.stamp) not in seen]
+        if unseen:
+            engine.warm()
+        started = time.time()
+        read = dict(zip(unseen, engine.each(_digest, unseen), strict=True))
+        lasting = [
+            Sighting(file.path, file.stamp, digest)
+            for file, digest in read.items()
+            if isinstance(digest, str) and started - file.changed_at > _tick_seconds(file)
+        ]
+        if lasting:
+            records.append(author, lasting)
+        digests = ((file, read.get(file) or seen[file.path, file.stamp]) for file in self.files)
+        return [FileOffer(file.path, digest, file) if isinstance(digest, str) else digest for file, digest in digests]
 
 
-def _look(path: str) -> Found | None:
-    if storage.is_remote(path):
-        about = storage.info(path)
-        return _remote_file(path, about.size, about.mtime_ns) if about.is_file else None
+def files_of(contract: Contract, period: Period | None, places: Sequence[str]) -> Files:
+    """Those at `places`, or else at the contract's `source`."""
+    if contract.period and not period:
+        raise SluiceError(f"{contract.path} takes one {contract.period.every} at a time. Say which with --period.")
+    if not places and not contract.source:
+        raise SluiceError(f"{contract.path} has no source. Add one, or name the files with --files.")
+    sources = [beside(contract, place.replace("{period}", period.name if period else "")) for place in contract.source]
+    files = find_files(map(storage.locate, places) if places else sources, must_exist=bool(places))
+    if period and not files:
+        raise SluiceError(f"No file found for {period.name} in {', '.join(places or sources)}. Check the path.")
+    return Files(files)
+
+
+def _tick_seconds(file: Found) -> float:
+    return _REMOTE_TICK_SECONDS if storage.is_remote(file.path) else _LOCAL_TICK_SECONDS
+
+
+def _digest(file: Found) -> str | SluiceError:
+    if is_being_written(file.path):
+        return Incomplete(file.path)
     try:
-        now = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    # A copy can keep size and modification time. It cannot keep the change time.
-    stamp = f"{now.st_size}:{now.st_mtime_ns}:{now.st_ctime_ns}"
-    return Found(path, stamp, now.st_ctime) if stat.S_ISREG(now.st_mode) else None
-
-
-def _remote_file(path: str, size: int, modified_ns: int) -> Found:
-    seconds = modified_ns // 10**9  # A listing may be more exact than a look at one object.
-    return Found(path, f"{size}:{seconds}", seconds + 1)
-
-
-def _local(place: str) -> Iterator[Found]:
-    if os.path.exists(place):
-        paths = _walk(place) if os.path.isdir(place) else [place]
-    else:
-        fixed = os.path.dirname(_WILDCARD.split(place)[0])
-        matches = [path for path in glob.glob(place, recursive=True) if _is_wanted(os.path.relpath(path, fixed))]
-        paths = [inner for path in matches for inner in (_walk(path) if os.path.isdir(path) else [path])]
-    return (file for path in paths if (file := _look(path)))
-
-
-def _walk(folder: str) -> list[str]:
-    def refuse(error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError):
-            raise error
-
-    paths = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        # A lake inside the landing folder must not be fed to itself.
-        is_a_table = "_delta_log" in folders
-        folders[:] = [] if is_a_table else [name for name in folders if not _IGNORED.search(name)]
-        paths += [] if is_a_table else [f"{parent}/{name}" for name in names if not _IGNORED.search(name)]
-    return paths
-
-
-def _is_wanted(relative: str) -> bool:
-    return not any(_IGNORED.search(part) for part in relative.split("/"))
-
-
-def _remote(place: str) -> Iterator[Found]:
-    is_pattern = bool(_WILDCARD.search(place))
-    if not is_pattern and (file := _look(place)):
-        yield file
-        return
-    folder = _WILDCARD.split(place)[0].rpartition("/")[0] if is_pattern else place
-    for relative, about in storage.list_files(folder).items():
-        path = f"{folder}/{relative}"
-        if _is_wanted(relative) and (not is_pattern or fnmatch.fnmatchcase(path, place)):
-            yield _remote_file(path, about.size, about.mtime_ns)
-
-
-def is_being_written(path: str) -> bool:
-    """Linux refuses a read lease on a file that some process has open for writing."""
-    if storage.is_remote(path) or not hasattr(fcntl, "F_SETLEASE"):
-        return False
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        # A writer that comes during the lease sends a signal. This one is ignored, where SIGIO would kill.
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-        try:
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except BlockingIOError:
-            return True
-    return False
+        digest = file_digest(file.path)
+        file.confirm_unchanged()
+    except FileNotFoundError:
+        return changed(file.path)
+    except PermissionError:
+        return SluiceError(f"{file.path} may not be read by this user. Change its permissions.")
+    except SluiceError as error:
+        return error
+    return digest

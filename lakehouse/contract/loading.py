@@ -12,6 +12,7 @@ from sluice.lakehouse.contract.model import Contract, Section, place_in
 from sluice.lakehouse.contract.references import check_references
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.storage import locate
+from sluice.lakehouse.wording import first_of
 
 MAX_CONTRACT_VALUES = 100_000
 MAX_CONTRACT_DEPTH = 20
@@ -34,7 +35,7 @@ def load_contract(path: str | os.PathLike[str]) -> Contract:
     try:
         contract = Contract.model_validate(_plain(root, (), lines, name))
     except ValidationError as error:
-        raise SluiceError("\n".join(_explain(detail, name, lines) for detail in error.errors()[:10])) from None
+        raise SluiceError("\n".join(first_of([_explain(detail, name, lines) for detail in error.errors()]))) from None
     check_references(contract.written_at(name, data, lines))
     return contract
 

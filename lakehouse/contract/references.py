@@ -8,6 +8,7 @@ from sluice.lakehouse.contract.model import TAG_COLUMNS, Column, Contract, Gate,
 from sluice.lakehouse.contract.types import is_number
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.sql.text import uses_period
+from sluice.lakehouse.wording import first_of
 
 RESERVED_COLUMNS = (*TAG_COLUMNS, "quarantine_id")
 BUILT_IN_REASONS = ("malformed_record", "duplicate_row", "duplicate_key")
@@ -31,7 +32,7 @@ Problem = tuple[tuple[str, ...], str]
 def check_references(contract: Contract) -> None:
     problems = [*_columns(contract), *_lookups(contract), *_checks(contract), *_gold(contract)]
     if problems:
-        raise SluiceError("\n".join(f"{contract.place(*keys)}: {message}" for keys, message in problems[:10]))
+        raise SluiceError("\n".join(first_of([f"{contract.place(*keys)}: {message}" for keys, message in problems])))
 
 
 def _unknown(keys: tuple[str, ...], what: str, name: str | None, known: Collection[str]) -> Iterator[Problem]:

@@ -6,7 +6,7 @@ import importlib
 import itertools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -16,7 +16,9 @@ from sluice.lakehouse import storage
 from sluice.lakehouse.contract.types import sql_type
 from sluice.lakehouse.sql.text import quoted
 from sluice.lakehouse.tables.data_files import open_parquet
-from sluice.lakehouse.tables.pieces import Piece
+from sluice.lakehouse.tables.lake import DELIVERY
+from sluice.lakehouse.tables.pieces import Piece, of_deliveries, pieces_of
+from sluice.lakehouse.tables.table import Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -82,6 +84,24 @@ class Engine(ABC):
     def read_table(self, uri: str, version: int) -> DataFrame:
         """`version` is the newest that the caller knows: Sail fails on one from before the last checkpoint."""
         return self.session.read.format("delta").option("versionAsOf", version).load(self._address(uri))
+
+    def read_version(
+        self,
+        table: Table,
+        version: int,
+        deliveries: Collection[str] | None = None,
+        needed: Collection[str] | None = None,
+    ) -> DataFrame:
+        """Any version of a table of deliveries: the rows of some or all, with at least the `needed` columns."""
+        if version == table.version:
+            rows = self.read_table(table.uri, version)
+            return rows if deliveries is None else rows.where(of_deliveries(deliveries))
+        # Sail cannot travel back past a table's last checkpoint, so delta-rs says which files to read.
+        layout = table.layout(version)
+        assert layout
+        files = [file for file in table.files(version) if deliveries is None or file.partition in deliveries]
+        fields = [field for field in layout.schema if needed is None or field.name in (*needed, DELIVERY)]
+        return self.read_pieces([piece for file in files for piece in pieces_of(table.uri, file)], pa.schema(fields))
 
     def frame(self, rows: pa.Table) -> DataFrame:
         if not rows.num_rows:

@@ -14,6 +14,7 @@ from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import ABSENT, Author, Table
+from sluice.lakehouse.wording import first_of
 
 
 class State(StrEnum):
@@ -23,6 +24,9 @@ class State(StrEnum):
     REJECTED = "rejected"
     SUPERSEDED = "superseded"
     WITHDRAWN = "withdrawn"
+
+
+SET_ASIDE = (State.HELD, State.REJECTED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +108,7 @@ class Ledger:
         ]
         found = [delivery for delivery in found if delivery.state is State.ACCEPTED] or found
         if len(found) != 1:
-            several = ", ".join(delivery.delivery for delivery in found[:10])
+            several = ", ".join(first_of([delivery.delivery for delivery in found]))
             problem = f"names several deliveries: {several}" if found else "names no delivery"
             raise SluiceError(f"{text} {problem}. Give an id from `sluice status`.")
         return found[0]

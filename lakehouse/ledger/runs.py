@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import GateResult
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.tables.data_files import DataFile
 from sluice.lakehouse.tables.lake import Lake
@@ -26,10 +27,31 @@ class Status(StrEnum):
         return {Status.PUBLISHED: 0, Status.UNCHANGED: 0, Status.ABORTED: 2}.get(self, 1)
 
 
+class Command(StrEnum):
+    RUN = "run"
+    BRONZE = "bronze"
+    SILVER = "silver"
+    GOLD = "gold"
+    WATCH = "watch"
+    REDRIVE = "redrive"
+    DISMISS = "dismiss"
+    WITHDRAW = "withdraw"
+    RESTORE = "restore"
+    MAINTAIN = "maintain"
+
+    @property
+    def may_start_a_feed(self) -> bool:
+        return self in (Command.RUN, Command.BRONZE, Command.WATCH)
+
+    @property
+    def is_unattended(self) -> bool:
+        return self.may_start_a_feed or self in (Command.SILVER, Command.GOLD)
+
+
 @dataclass(frozen=True)
 class RunRecord:
     run_id: str
-    command: str
+    command: Command
     status: Status
     user: str
     engine: str
@@ -49,8 +71,8 @@ class RunRecord:
     versions: str = "{}"
 
     @property
-    def gate_results(self) -> list[dict[str, Any]]:
-        return list(json.loads(self.gates))
+    def gate_results(self) -> list[GateResult]:
+        return list(map(GateResult.from_json, json.loads(self.gates)))
 
     @property
     def files(self) -> list[dict[str, Any]]:

@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sluice.lakehouse.run import Run
+import pyarrow as pa
+
+from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.tables.data_files import Layout, write_files
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import Author
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def keep_lookups(run: Run) -> None:
-    for name, lookup in run.lookups.items():
-        table = run.lake.lookups[name]
+@dataclass(frozen=True)
+class LookupFile:
+    """A lookup's digest is cheap. Its rows are read only by a run that has work to do."""
+
+    digest: str
+    rows: Callable[[], pa.Table]
+
+
+def keep_lookups(lake: Lake, lookups: Mapping[str, LookupFile], author: Author) -> None:
+    for name, lookup in lookups.items():
+        table = lake.lookups[name]
         last = next((commit for commit in table.history() if not commit.is_upkeep), None)
         if last is None or last.facts.get("digest") != lookup.digest:
             layout = Layout(table.uri, lookup.rows().schema)
             files = write_files(layout, None, [lookup.rows()])
-            table.commit(run.author, layout, files, table.files(), {"digest": lookup.digest})
+            table.commit(author, layout, files, table.files(), {"digest": lookup.digest})
 
 
-def lookup_frames(run: Run) -> dict[str, DataFrame]:
-    return {name: run.engine.frame(lookup.rows()) for name, lookup in run.lookups.items()}
+def lookup_frames(engine: Engine, lookups: Mapping[str, LookupFile]) -> dict[str, DataFrame]:
+    return {name: engine.frame(lookup.rows()) for name, lookup in lookups.items()}

@@ -1,11 +1,12 @@
 """Reading bronze files with each row's line, which with its delivery is the row's identity."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from sluice.lakehouse.sql.text import is_in, literal
 from sluice.lakehouse.tables.data_files import DataFile, batches, open_parquet
 from sluice.lakehouse.tables.lake import DELIVERY, LINE
 
@@ -19,6 +20,10 @@ class Piece:
     delivery: str
     uri: str
     groups: tuple[int, ...] | None = None
+
+
+def of_deliveries(names: Collection[str]) -> str:
+    return is_in(DELIVERY, map(literal, sorted(names)))
 
 
 def pieces_of(table_uri: str, file: DataFile) -> list[Piece]:

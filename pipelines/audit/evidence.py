@@ -11,12 +11,14 @@ from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.ledger.reveals import Reveal
 from sluice.lakehouse.ledger.runs import ContractText, RunLog
 from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.audit.history import Version, readable_tables
 
 
 def evidence_page(lake: Lake, versions: list[Version]) -> str:
     environment = jinja2.Environment(autoescape=True, finalize=lambda value: "" if value is None else value)
     environment.filters |= {"shown": shown, "time": lambda at: f"{at:%Y-%m-%d %H:%M:%S}" if at else ""}
+    environment.filters["counted"] = counted
     template = resources.files(__package__).joinpath("evidence.html").read_text(encoding="utf-8")
     readable = readable_tables(lake)
     return environment.from_string(template).render(

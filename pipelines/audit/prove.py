@@ -9,6 +9,7 @@ from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.tables.data_files import digest_in_name, file_digest
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import ABSENT, Table
+from sluice.lakehouse.wording import first_of
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Proof:
     def verdict(self) -> str:
         if any(table.problems for table in self.tables):
             return f"Nothing can be proved of run {self.run_id}: " + " ".join(
-                p for t in self.tables for p in t.problems[:3]
+                p for t in self.tables for p in first_of(t.problems, 3)
             )
         if self.is_unchanged:
             return f"Run {self.run_id} ({self.status}) left gold unchanged: the same version, files and content."

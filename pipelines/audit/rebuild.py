@@ -9,20 +9,21 @@ from sluice.gold.aggregate import aggregate
 from sluice.gold.difference import differing_rows
 from sluice.gold.gates import side_totals
 from sluice.gold.model import EDITION, SILVER_VERSION, define, last_build
-from sluice.gold.silver_rows import silver_at
 from sluice.lakehouse.engines.queries import planning, running
 from sluice.lakehouse.gates import agree, shown
-from sluice.lakehouse.run import SQL_EDITION, LookupFile, Run
+from sluice.lakehouse.run import SQL_EDITION, Run
 from sluice.lakehouse.sql.text import mentioned
 from sluice.lakehouse.tables.data_files import read_parquet
-from sluice.lakehouse.tables.lookups import lookup_frames
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.lookups import LookupFile, lookup_frames
 from sluice.lakehouse.tables.table import Table
+from sluice.lakehouse.wording import counted
 
 
-def kept_lookups(run: Run, facts: Mapping[str, str]) -> dict[str, LookupFile]:
+def kept_lookups(lake: Lake, facts: Mapping[str, str]) -> dict[str, LookupFile]:
     """The lookups from the lake: at the versions that `facts` name, or else the newest."""
     kept = {}
-    for name, table in run.lake.lookups.items():
+    for name, table in lake.lookups.items():
         version = int(facts.get(f"{table.name}_version", table.version))
         commit = next((each for each in table.history() if each.version <= version and not each.is_upkeep), None)
         if commit:
@@ -43,25 +44,28 @@ def gold_problems(run: Run) -> Iterator[str]:
             yield f"{label} names no silver version that it was built from."
             continue
         version = int(commit.facts[SILVER_VERSION])
-        run.lookups = kept_lookups(run, commit.facts)
-        gold, inputs = define(run, name, version), {**lookup_frames(run), "silver": silver_at(run, version)}
+        run.lookups = kept_lookups(run.lake, commit.facts)
+        gold, inputs = (
+            define(run, name, version),
+            {**lookup_frames(run.engine, run.lookups), "silver": run.engine.read_version(run.lake.silver, version)},
+        )
         if not gold.made(commit.facts):
             run.tell(f"warning: {label} was built under another definition, so only its totals are compared.")
         published = run.engine.read_table(table.uri, table.version)
-        found = side_totals(run, gold, published, "gold", inputs)
-        expected = side_totals(run, gold, inputs["silver"], "silver", inputs)
+        found = side_totals(run.contract, gold, published, "gold", inputs)
+        expected = side_totals(run.contract, gold, inputs["silver"], "silver", inputs)
         for rule in (rule for rule in gold.spec.reconcile if not agree(found[rule], expected[rule])):
             yield f"{label} fails {rule}: {shown(found[rule])}, and silver {version} has {shown(expected[rule])}."
         if gold.made(commit.facts) and not _may_vary(gold.spec.sql):
             with planning(label):
-                rows = differing_rows(published, aggregate(run, gold, inputs))
+                rows = differing_rows(published, aggregate(run.contract, run.engine, gold, inputs))
             with running(label):
                 differing = rows.count()
             if differing:
                 is_old = commit.facts.get(EDITION) != SQL_EDITION
                 mend = f" An earlier release built it. To rebuild it: {run.command_line('gold')}" if is_old else ""
                 what = f"what its SQL gives on silver version {version}"
-                yield f"{label} differs in {differing:,} row(s) from {what}.{mend}"
+                yield f"{label} differs in {counted(differing, 'row')} from {what}.{mend}"
 
 
 def _may_vary(sql: str | None) -> bool:

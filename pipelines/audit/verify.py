@@ -12,6 +12,7 @@ from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, Lake, stored_name
 from sluice.lakehouse.tables.table import ABSENT, Table
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.audit.prove import file_problem
 from sluice.pipelines.audit.rebuild import gold_problems, kept_lookups
 from sluice.quarantine.table import ID, STATUS, RowStatus
@@ -30,16 +31,16 @@ def verify(run: Run) -> list[Check]:
     versions = {table.name: run.ledger.settled_version(table) for table in lake.row_tables}
     tables = [table for table in (*lake.data_tables, *lake.ledger_tables) if table.snapshot()]
     run.engine.warm()
-    run.lookups = kept_lookups(run, {})
+    run.lookups = kept_lookups(run.lake, {})
     lake.runs.refresh()  # It must know every run whose commits were just seen.
     checks = [_commits(run, tables), _files(lake, tables)]
     reader = Reader(lake, versions, masked=False)
     accepted = run.ledger.in_state(State.ACCEPTED)
-    rows = f"{sum(each.rows or 0 for each in accepted):,} rows of {len(accepted):,} deliveries"
+    rows = f"{counted(sum(each.rows or 0 for each in accepted), 'row')} of {counted(len(accepted), 'delivery')}"
     for name, covered, problems in (
         ("accounted", rows, _accounted(run, reader, versions)),
         ("once", rows, _once(run, reader, versions)),
-        ("reconciled", f"{len(lake.gold)} gold table(s)", gold_problems(run)),
+        ("reconciled", counted(len(lake.gold), "gold table"), gold_problems(run)),
     ):
         try:
             checks.append(Check(name, covered, list(problems)))
@@ -64,7 +65,7 @@ def _commits(run: Run, tables: list[Table]) -> Check:
         for table in run.lake.data_tables:
             if (after := record.table_versions.get(table.name, {}).get("after")) is not None and after > table.version:
                 problems.append(f"{table.name} version {after} is missing from its log.")
-    return Check("commits", f"{count:,} commits", list(dict.fromkeys(problems)))
+    return Check("commits", counted(count, "commit"), list(dict.fromkeys(problems)))
 
 
 def _made(run: RunRecord | None, table: Table, version: int) -> bool:
@@ -89,7 +90,7 @@ def _files(lake: Lake, tables: list[Table]) -> Check:
         for (table, _, version), problem in zip(files, found, strict=True)
         if problem
     ]
-    return Check("files", f"{len(files):,} data files", problems)
+    return Check("files", counted(len(files), "data file"), problems)
 
 
 def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[str]:
@@ -113,7 +114,8 @@ def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[s
     for name, delivery in accepted.items():
         landed, good, bad = (table.get(name, (0, 0)) for table in (bronze, silver, quarantine))
         if not landed[0] == good[0] + bad[0] == delivery.rows:
-            counts = f"{delivery.rows:,} rows arrived, bronze has {landed[0]:,}, and {good[0]:,} + {bad[0]:,} are in"
+            counts = f"{counted(delivery.rows or 0, 'row')} arrived, bronze has {landed[0]:,}"
+            counts += f", and {good[0]:,} + {bad[0]:,} are in"
             yield f"{delivery.label}: {counts} {where}."
         elif landed[1] != good[1] + bad[1]:
             yield f"{delivery.label}: the rows in {where} are not those in bronze."

@@ -6,15 +6,16 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import yaml
 
+from sluice.bronze.sources.files import files_of
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.gates import shown
-from sluice.lakehouse.ledger.runs import Status
+from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.tables.lake import Lake
 from sluice.pipelines.audit.prove import prove
-from sluice.pipelines.cli.commands.running import tell_people
+from sluice.pipelines.cli.commands.running import closing_line, tell_people
 from sluice.pipelines.cli.terminal import Terminal, as_table
 from sluice.pipelines.demo.sample_trips import write_month, write_zones
-from sluice.pipelines.run.layers import files_for, run_layers
+from sluice.pipelines.run.layers import run_layers
 from sluice.pipelines.run.options import Options
 from sluice.pipelines.run.runner import execute
 from sluice.pipelines.run.summary import Summary
@@ -34,15 +35,20 @@ def write_small_contract(folder: Path, shrink: int) -> Path:
     return folder / "taxi.yaml"
 
 
-def run_demo(folder: Path) -> bool:
+def run_demo(folder: Path, keeps_the_lake: bool) -> bool:
     """Whether each step ended as the story says."""
     contract, terminal = load_contract(write_small_contract(folder, shrink=100)), Terminal()
     months = [write_month(folder / "_landing", month, rows, strays=7) for month, rows in _ROWS.items()]
 
     def run(files: list[Path]) -> Summary:
         options = Options(str(folder), period="2024Q1")
+        places = list(map(str, files))
         summary = execute(
-            contract, "run", lambda run: run_layers(run, files_for(run, list(map(str, files)))), options, terminal
+            contract,
+            Command.RUN,
+            lambda run: run_layers(run, files_of(contract, run.period, places)),
+            options,
+            terminal,
         )
         gates = [
             {
@@ -54,7 +60,11 @@ def run_demo(folder: Path) -> bool:
             for gate in summary.gates
         ]
         print(as_table(gates), flush=True)
-        tell_people(summary, terminal)
+        if keeps_the_lake:
+            tell_people(summary, terminal)
+        else:
+            # The commands that it would advise lead into a folder that is about to go.
+            print(f"\n{closing_line(summary)}", flush=True)
         return summary
 
     print("1. A quarter of made-up taxi trips arrives, with a few picked up in the wrong year.\n", flush=True)

@@ -15,6 +15,7 @@ from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.storage.lock import LockHeld, locked
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
+from sluice.lakehouse.wording import counted
 
 SEND_SECONDS = 2.0
 RETRY_FOR = timedelta(days=3)
@@ -66,7 +67,7 @@ def raise_alerts(
             tried = _send(due, urls)
             records.append(author, tried)
             if unsent := sum(not alert.is_sent for alert in tried):
-                tell(f"warning: {unsent} alert(s) could not be sent. A later run tries again.")
+                tell(f"warning: {counted(unsent, 'alert')} could not be sent. A later run tries again.")
 
 
 def send_unrecorded(lake: Lake, alerts: list[Alert]) -> None:

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 from sluice.lakehouse.contract.model import digest_of
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
-from sluice.lakehouse.ledger.runs import RunLog, Status
+from sluice.lakehouse.ledger.runs import Command, RunLog, Status
 from sluice.lakehouse.run import command_line
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
+from sluice.lakehouse.wording import counted, first_of
 from sluice.pipelines.observe.alerts import Alert, new_alert, raise_alerts, send_unrecorded
 from sluice.pipelines.observe.freshness import freshness
 from sluice.pipelines.run.failures import explain
@@ -18,12 +19,12 @@ from sluice.pipelines.run.summary import Summary
 _HOUR = timedelta(hours=1)
 _GROWTH, _SET_ASIDE = "quarantine_growth", "set_aside"
 _LISTED = 10
-# A steward who mistypes a command is at the keyboard, and needs no page.
-_UNATTENDED = ("run", "bronze", "silver", "gold", "watch")
 
 
-def alert_on(lake: Lake, author: Author, command: str, summary: Summary | None, tell: Callable[[str], None]) -> None:
-    """With no summary, this is the check that cron makes. Whatever goes wrong here fails no run."""
+def alert_on(
+    lake: Lake, author: Author, command: Command | None, summary: Summary | None, tell: Callable[[str], None]
+) -> None:
+    """With no run, this is the check that cron makes. Whatever goes wrong here fails no run."""
 
     def find(known: dict[str, Alert]) -> Iterator[Alert]:
         now = datetime.now(UTC)
@@ -34,14 +35,15 @@ def alert_on(lake: Lake, author: Author, command: str, summary: Summary | None, 
             ledger = Ledger(lake)
             yield from _growth(lake, ledger, known, now)
             yield from _set_aside(lake, ledger, known)
-        if summary and command in _UNATTENDED:
+        # A steward who mistypes a command is at the keyboard, and needs no page.
+        if summary and command and command.is_unattended:
             yield from _stopped(lake, summary)
 
     try:
         raise_alerts(lake, author, find, tell)
     except Exception as error:
         tell(f"warning: Alerts were not recorded. {explain(error)}")
-        if summary and command in _UNATTENDED:
+        if summary and command and command.is_unattended:
             send_unrecorded(lake, list(_stopped(lake, summary, has_a_ledger=False)))
 
 
@@ -65,14 +67,16 @@ def _growth(lake: Lake, ledger: Ledger, known: dict[str, Alert], now: datetime) 
     where = f"_quarantined_at >= '{start:%Y-%m-%d %H:%M:%S}'"
     export = command_line(lake, "quarantine export", "bad_rows.csv", "--status", "all", "--where", where)
     lines = [
-        f"{grown:,} rows entered quarantine in the last hour. The alert line is {limit:,}.",
+        f"{counted(grown, 'row')} entered quarantine in the last hour. The alert line is {limit:,}.",
         "",
-        *(f"{row['reason']}: {row['rows']:,} ({row['status']})" for row in by_reason(reader, selection)[:20]),
+        *first_of([f"{row['reason']}: {row['rows']:,} ({row['status']})" for row in by_reason(reader, selection)], 20),
         "",
         f"First ids: {', '.join(first_ids(reader, selection, _LISTED))}",
         f"Export them all: {export}",
     ]
-    yield new_alert(f"{_GROWTH}:{last}", f"{lake.contract.feed}: quarantine grew by {grown:,} rows", "\n".join(lines))
+    yield new_alert(
+        f"{_GROWTH}:{last}", f"{lake.contract.feed}: quarantine grew by {counted(grown, 'row')}", "\n".join(lines)
+    )
 
 
 def _set_aside(lake: Lake, ledger: Ledger, known: dict[str, Alert]) -> Iterator[Alert]:
@@ -85,8 +89,8 @@ def _set_aside(lake: Lake, ledger: Ledger, known: dict[str, Alert]) -> Iterator[
             first.setdefault(event.delivery, event)
     aside = {each.delivery for each in ledger.in_state(State.HELD, State.REJECTED)}
     if new := [event for event in first.values() if event.event > told and event.delivery in aside]:
-        lines = [f"{event.path} ({event.state}, {event.delivery}): {event.cause}" for event in new[:_LISTED]]
-        title = f"{lake.contract.feed}: {len(new):,} file(s) set aside"
+        lines = first_of([f"{event.path} ({event.state}, {event.delivery}): {event.cause}" for event in new])
+        title = f"{lake.contract.feed}: {counted(len(new), 'file')} set aside"
         body = "\n".join([*lines, "", f"See them all: {command_line(lake, 'quarantine summary')}"])
         yield new_alert(f"{_SET_ASIDE}:{new[-1].event}", title, body)
 

@@ -163,9 +163,9 @@ def _datasets(lake: Lake, record: RunRecord, summary: Summary) -> tuple[list[Jso
     tables = {table.name: table for table in lake.data_tables}
     gates: dict[str, list[GateResult]] = defaultdict(list)
     for gate in summary.gates:
-        measured = [path for path, each in files.items() if gate.scope and gate.scope in (path, each.period)]
-        if gate.scope in tables:
-            measured = [gate.scope]
+        measured = [path for path, each in files.items() if gate.scope and str(gate.scope) in (path, each.period)]
+        if str(gate.scope) in tables:
+            measured = [str(gate.scope)]
         for name in measured or [(first or lake.silver).name]:
             gates[name].append(gate)
 

@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from sluice.bronze.lookups import open_lookups
-from sluice.bronze.sources.files import find_files
+from sluice.bronze.sources.files import files_of
+from sluice.bronze.sources.listing import find_files
 from sluice.gold.aggregate import aggregate, arrow_schema
 from sluice.gold.gates import side_totals
 from sluice.gold.model import define
@@ -19,10 +20,11 @@ from sluice.lakehouse.contract.model import Contract, Gate, Level, Restriction, 
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.engines.queries import RowsFailed, collect, planning, totals
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.gates import GateResult
+from sluice.lakehouse.gates import GateResult, GateScope, ScopeKind
 from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.ledger.reveals import record_reveal
-from sluice.lakehouse.ledger.runs import RunLog, RunRecord, Status
+from sluice.lakehouse.ledger.runs import Command, RunLog, RunRecord, Status
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.amendments import Meaning
@@ -78,9 +80,9 @@ def check_files(
     if reveal and lake.runs.snapshot():
         record_reveal(lake, "check")
 
-    def work(run: Run) -> None:
+    def work(run: Run) -> Iterator[Outcome]:
         run.log.runs = history
-        layers.run_layers(run, layers.files_for(run, places), holds=False)
+        return layers.run_layers(run, files_of(contract, run.period, places), holds=False)
 
     # Waived gates are still measured, and the rows behind them still get their reasons.
     gates = ["input.overlap", *contract.gates, *(name for gold in contract.gold.values() for name in gold.gates)]
@@ -91,7 +93,7 @@ def check_files(
     # The advice of a gate points into the lake that is gone.
     results = [replace(gate, waived=False, advice=None) for gate in summary.gates]
     files = [delivery.path for delivery in summary.deliveries]
-    return Report(files, summary.counts, reasons, results, _would_stop(contract, summary))
+    return Report(files, summary.counts, reasons, results, _would_stop(summary))
 
 
 def check_contract(contract: Contract, options: Options, reporter: Reporter) -> Report:
@@ -107,7 +109,7 @@ def _throwaway_run(
 ) -> Iterator[tuple[Summary, Lake]]:
     private = contract.model_copy(update={"alerts": None, "quarantine": Restriction()})
     with tempfile.TemporaryDirectory(prefix="sluice-check-") as folder, lineage.silenced():
-        summary = execute(private, "run", work, replace(options, lake=folder), reporter)
+        summary = execute(private, Command.RUN, work, replace(options, lake=folder), reporter)
         if summary.status is Status.FAILED:
             raise SluiceError(summary.message)
         yield summary, Lake(folder, private)
@@ -121,13 +123,13 @@ def _published_runs(lake: Lake) -> list[RunRecord]:
     return [record for record in RunLog(lake).runs if record.status is Status.PUBLISHED]
 
 
-def _would_stop(contract: Contract, summary: Summary) -> bool:
+def _would_stop(summary: Summary) -> bool:
     """Without a period, a file that fails is set aside, and the run stops only if no file is left."""
-    scopes = {gate.scope or "" for gate in summary.gates if not gate.passed and gate.level is Level.CRITICAL}
+    scopes = {gate.scope for gate in summary.gates if not gate.passed and gate.level is Level.CRITICAL}
     if summary.status is Status.ABORTED or not scopes:
         return bool(scopes)
-    accepted = {delivery.path for delivery in summary.deliveries if delivery.state is State.ACCEPTED}
-    return bool(contract.period) or accepted <= scopes or any(scope.startswith("gold/") for scope in scopes)
+    accepted = {GateScope(ScopeKind.FILE, each.path) for each in summary.deliveries if each.state is State.ACCEPTED}
+    return accepted <= scopes or any(scope and scope.kind is not ScopeKind.FILE for scope in scopes)
 
 
 def _reasons(reader: Reader, samples: int) -> list[Reason]:
@@ -155,7 +157,7 @@ def _check_lookups(contract: Contract, places: dict[str, str], reporter: Reporte
             lookup.rows()
 
 
-def _try_the_sql(run: Run) -> None:
+def _try_the_sql(run: Run) -> list[Outcome]:
     contract, engine = run.contract, run.engine
     period = Period.parse(_ANY_PERIOD[contract.period.every], contract.period.every) if contract.period else None
     lookups = {name: engine.frame(_nulls(schema_of(lookup.columns))) for name, lookup in contract.lookups.items()}
@@ -172,16 +174,17 @@ def _try_the_sql(run: Run) -> None:
     inputs = {**lookups, "silver": rows.drop(RESCUED)}
     for name, spec in contract.gold.items():
         gold = define(run, name)
-        built = aggregate(run, gold, inputs)
-        side_totals(run, gold, inputs["silver"], "silver", inputs)
+        built = aggregate(run.contract, run.engine, gold, inputs)
+        side_totals(run.contract, gold, inputs["silver"], "silver", inputs)
         with contextlib.suppress(RowsFailed):  # Real rows need not raise what a row of nulls does.
-            side_totals(run, gold, built, "gold", inputs)
+            side_totals(run.contract, gold, built, "gold", inputs)
             totals(built, measures(spec.gates, "gold", name, "gates"), Meaning.CHECK, inputs)
         partitioning = Partitioning.of(run, gold, arrow_schema(built), inputs)
         if partitioning and partitioning.source:
             partitioning.values_by_delivery(inputs["silver"])
         if partitioning and partitioning.notice:
             run.tell(partitioning.notice)
+    return []
 
 
 def _nulls(schema: pa.Schema) -> pa.Table:

@@ -5,7 +5,7 @@ import os
 import re
 import traceback
 
-from sluice.lakehouse.errors import GateStop, SluiceError
+from sluice.lakehouse.errors import SluiceError
 
 
 def explain(error: BaseException) -> str:
@@ -16,7 +16,7 @@ def explain(error: BaseException) -> str:
     said = f"{error} {error.__cause__ or ''}"
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in said:
         return f"The disk is full{_at(said)}. Nothing is lost: make room, and run again."
-    if isinstance(error, SluiceError | GateStop):
+    if isinstance(error, SluiceError):
         return str(error)
     if isinstance(error, MemoryError):
         return "The machine ran out of memory. Nothing is lost: split the input or add memory, and run again."

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 from sluice.gold.model import Model
 from sluice.lakehouse.contract.model import digest_of
 from sluice.lakehouse.gates import GateResult
-from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.stops import stop
-from sluice.silver.plan import Request
-from sluice.silver.requests import settle
+from sluice.lakehouse.stops import stopped
+from sluice.silver.layer import update_silver
+from sluice.silver.modes import mode_of
+from sluice.silver.modes.base import Request
 
 if TYPE_CHECKING:
     from sluice.gold.gates import Trial
@@ -22,72 +24,63 @@ if TYPE_CHECKING:
 NOBODY_AT_FAULT = "Gold is untouched. No new delivery is at fault, so check the contract and the lookups."
 
 
-def release(run: Run, tables: Sequence[Model]) -> None:
+def release(run: Run, models: Sequence[Model]) -> Outcome:
     """What gold held is tried again under a waiver, or when its SQL, its function or a lookup has changed."""
     held = [
         each
         for each in run.ledger.in_state(State.HELD)
         if _was_held_by_gold(each) and not each.parent and (not run.period or each.period == run.period.name)
-        if each.judged_with != _judged_with(run, tables) or set(each.stopped_by) & set(run.waivers)
+        if each.judged_with != _judged_with(run, models) or set(each.stopped_by) & set(run.waivers)
     ]
-    if held:
-        settle(run, Request(held, periods=frozenset(each.period for each in held if each.period)))
+    periods = frozenset(each.period for each in held if each.period)
+    return update_silver(run, Request(held, periods=periods)) if held else Outcome()
 
 
-def hold_those_at_fault(run: Run, tables: Sequence[Model], trials: Sequence[Trial]) -> None:
-    """Stops the run, unless there is something left to publish."""
-    from sluice.gold.gates import stops_among
+def hold_those_at_fault(run: Run, models: Sequence[Model], trials: Sequence[Trial]) -> Outcome:
+    """It stops the run, unless there is something left to publish."""
+    from sluice.gold.gates import results_of
     from sluice.gold.suspects import blame
 
-    found = blame(run, trials)
+    found, results = blame(run, trials), results_of(trials)
     if not found.at_fault:
-        run.findings.gates += (result for trial in trials for result in trial.results)
-        raise stop(run, stops_among(trials), NOBODY_AT_FAULT)
-    is_news = bool(run.period or run.note) or not all(_was_held_before(run, each) for each in found.at_fault)
-    _take_back(run, tables, found.at_fault)
-    stops = [_naming(run, suspect, result) for suspect, results in found.at_fault.items() for result in results]
-    is_own_period = any(
-        run.period and each.period == run.period.name for s in found.at_fault for each in s.came + s.went
-    )
-    if is_news and (is_own_period or not found.cleared):
-        passed = (result for trial in trials for result in trial.results if not result.stops)
-        run.findings.gates += (*passed, *stops)
-        raise stop(run, stops, "Gold is untouched, and silver is as it was.")
-    run.findings.gates += stops
+        return stopped(run.contract.feed, Outcome(results), NOBODY_AT_FAULT)
+    is_news = bool(run.period or run.note) or not all(_was_held_before(run.ledger, each) for each in found.at_fault)
+    taken_back = _take_back(run, models, found.at_fault)
+    stops = [_naming(run, suspect, result) for suspect, failed in found.at_fault.items() for result in failed]
+    periods = {each.period for suspect in found.at_fault for each in (*suspect.came, *suspect.went)}
+    if is_news and (mode_of(run).is_the_runs_own(periods) or not found.cleared):
+        gates = [*(result for result in results if not result.stops), *stops]
+        return taken_back + stopped(run.contract.feed, Outcome(gates), "Gold is untouched, and silver is as it was.")
+    return taken_back + Outcome(stops)
 
 
-def _judged_with(run: Run, tables: Sequence[Model]) -> str:
-    return f"{run.gates_digest}:{digest_of([gold.digest for gold in tables])}"
+def _judged_with(run: Run, models: Sequence[Model]) -> str:
+    return f"{run.gates_digest}:{digest_of([gold.digest for gold in models])}"
 
 
 def _was_held_by_gold(event: Delivery) -> bool:
     return event.state is State.HELD and ":" in (event.judged_with or "")
 
 
-def _was_held_before(run: Run, suspect: Suspect) -> bool:
+def _was_held_before(ledger: Ledger, suspect: Suspect) -> bool:
     """It was tried again unasked, and has been reported."""
     names = {each.delivery for each in suspect.came}
-    return any(_was_held_by_gold(event) for event in run.ledger.events if event.delivery in names)
+    return any(_was_held_by_gold(event) for event in ledger.events if event.delivery in names)
 
 
-def _take_back(run: Run, tables: Sequence[Model], at_fault: dict[Suspect, list[GateResult]]) -> None:
+def _take_back(run: Run, models: Sequence[Model], at_fault: dict[Suspect, list[GateResult]]) -> Outcome:
     held = []
     for suspect, results in at_fault.items():
         names = {each.delivery for each in suspect.came}
         rules, cause = list(dict.fromkeys(result.rule for result in results)), "; ".join(map(str, results))
         # Corrections leave with their delivery, and come back with it.
         for each in (each for each in suspect.came if each.parent not in names):
-            judged = _judged_with(run, tables)
+            judged = _judged_with(run, models)
             held.append(replace(each, state=State.HELD, stopped_by=rules, cause=cause, judged_with=judged))
     returning = [each for suspect in at_fault for each in suspect.went if not each.parent]
     # They were left out of their period's newest files, and go if those pass one day.
-    settle(run, Request(leaving=held, returning=[replace(each, leaving=bool(each.period)) for each in returning]))
-    run.findings.set_aside += held
-    run.findings.accepted = [each for each in run.findings.accepted if _is_accepted(run, each)]
-
-
-def _is_accepted(run: Run, delivery: Delivery) -> bool:
-    return run.ledger.deliveries[delivery.delivery].state is State.ACCEPTED
+    request = Request(leaving=held, returning=[replace(each, leaving=bool(each.period)) for each in returning])
+    return update_silver(run, request) + Outcome(set_aside=held)
 
 
 def _naming(run: Run, suspect: Suspect, result: GateResult) -> GateResult:

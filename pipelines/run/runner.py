@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -14,28 +14,30 @@ from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.engines.choice import choose_engine
-from sluice.lakehouse.errors import GateStop, SluiceError
+from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.ledger.identity import current_user, new_run_id
-from sluice.lakehouse.ledger.runs import RunLog, RunRecord, Status
+from sluice.lakehouse.ledger.runs import Command, RunLog, RunRecord, Status
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.storage.lock import locked
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import ABSENT, Author
+from sluice.lakehouse.wording import first_of
 from sluice.pipelines.observe.incidents import alert_on
 from sluice.pipelines.run.failures import explain
 from sluice.pipelines.run.options import Options, check_options, period_of
 from sluice.pipelines.run.recovery import recover
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.summary import Counts, Summary
+from sluice.silver.modes import mode_of
 
-Work = Callable[[Run], object]
-_MAY_START_A_FEED = ("run", "bronze", "watch")
+Work = Callable[[Run], Iterable[Outcome]]
 
 
 def execute(
     contract: Contract,
-    command: str,
+    command: Command,
     work: Work,
     options: Options,
     reporter: Reporter | None = None,
@@ -72,7 +74,7 @@ def rehearsal(
         raise SluiceError("A dry run commits nothing.")
 
     run = _prepare(
-        contract, "dry run", Author(new_run_id(), current_user(), refuse), options, reporter or Reporter(), engine
+        contract, None, Author(new_run_id(), current_user(), refuse), options, reporter or Reporter(), engine
     )
     # The writer clears the lake's scratch folder as it likes, and an auditor may not write there.
     with tempfile.TemporaryDirectory(prefix="sluice-") as scratch, contextlib.closing(run.engine):
@@ -83,11 +85,16 @@ def rehearsal(
 
 
 def _prepare(
-    contract: Contract, command: str, author: Author, options: Options, reporter: Reporter, engine: Engine | None
+    contract: Contract,
+    command: Command | None,
+    author: Author,
+    options: Options,
+    reporter: Reporter,
+    engine: Engine | None,
 ) -> Run:
     check_options(contract, options)
     period, lake = period_of(contract, options), Lake(options.lake, contract)
-    if command not in _MAY_START_A_FEED:
+    if not (command and command.may_start_a_feed):
         lake.require_a_run()
     log = RunLog(lake)
     if log.last_good_contract() != contract.digest:
@@ -100,7 +107,7 @@ def _prepare(
     return Run(author, contract, lake, engine, log, {}, *asked, tell=reporter.tell, progress=reporter.progress)
 
 
-def _recorded(run: Run, command: str, work: Work, options: Options, repair: bool) -> Summary:
+def _recorded(run: Run, command: Command, work: Work, options: Options, repair: bool) -> Summary:
     run.lake.restrict()
     before = _versions(run)
     record = RunRecord(
@@ -118,17 +125,19 @@ def _recorded(run: Run, command: str, work: Work, options: Options, repair: bool
     )
     run.log.start(run.author, record)
     _tell_lineage(run.lake, record, None, run.tell)
-    stop: BaseException | None = None
+    outcome, failure = Outcome(), None
     try:
         with contextlib.closing(run.engine):
             recover(run, repair)
             if options.lookups is not None:
                 run.lookups = open_lookups(run.contract, dict(options.lookups))
-            work(run)
+            for step in work(run):
+                if (outcome := outcome + step).stop:
+                    break
     except (Exception, KeyboardInterrupt) as error:
-        stop = error
+        failure = error
     storage.empty_folder(run.lake.scratch)
-    summary = _summary(run, before, stop)
+    summary = _summary(run, before, outcome, failure)
     told = {
         key: json.dumps(value) for key, value in summary.as_json().items() if key in ("gates", "deliveries", "versions")
     }
@@ -156,42 +165,33 @@ def _versions(run: Run) -> dict[str, int | None]:
     return {table.name: None if table.version == ABSENT else table.version for table in run.lake.data_tables}
 
 
-def _summary(run: Run, before: dict[str, int | None], stop: BaseException | None) -> Summary:
-    found, after = run.findings, _versions(run)
-    if stop:
-        status = Status.ABORTED if isinstance(stop, GateStop) else Status.FAILED
-    elif found.problems:
-        status = Status.FAILED
+def _summary(run: Run, before: dict[str, int | None], outcome: Outcome, error: BaseException | None) -> Summary:
+    after, changed = _versions(run), run.changed
+    accepted = [
+        now for each in outcome.accepted if (now := run.ledger.deliveries[each.delivery]).state is State.ACCEPTED
+    ]
+    if outcome.stop or error or outcome.problems:
+        status = Status.ABORTED if outcome.stop else Status.FAILED
     else:
-        status = Status.PUBLISHED if after != before or found.accepted else Status.UNCHANGED
+        status = Status.PUBLISHED if after != before or accepted else Status.UNCHANGED
+    ending = explain(error) if error else outcome.stop
+    given = mode_of(run).counted(list({each.delivery: each for each in accepted}.values()), changed)
+    routed = [each for each in given if each.state is State.ACCEPTED]
+    counts = Counts(
+        sum(each.rows or 0 for each in given),
+        sum(each.good for each in routed),
+        sum(each.quarantined for each in routed),
+        sum(table["rows"] for table in outcome.read_back.values()),
+    )
     return Summary(
         run.author.run_id,
         status,
-        "\n".join([*found.problems[:10], *([explain(stop)] if stop else [])]) or None,
-        _counts(run),
-        found.gates,
-        list(found.deliveries.values()),
+        "\n".join([*first_of(outcome.problems), *filter(None, [ending])]) or None,
+        counts,
+        list(outcome.gates),
+        changed,
         {name: {"before": before[name], "after": after[name]} for name in before},
-        found.read_back,
-        found.stage_seconds,
-        waiting=found.waiting,
-    )
-
-
-def _counts(run: Run) -> Counts:
-    """Of the whole period, or else of the deliveries that this run brought."""
-    found = run.findings
-    if run.period:
-        states = (State.ACCEPTED, State.PENDING, State.HELD)
-        given = [each for each in run.ledger.in_state(*states) if each.period == run.period.name and not each.leaving]
-        given = [each for each in given if each.state is State.ACCEPTED or not each.parent]
-    else:
-        waiting = (each for each in found.deliveries.values() if each.state in (State.PENDING, State.HELD))
-        given = [*found.accepted, *waiting]
-    accepted = [each for each in given if each.state is State.ACCEPTED]
-    return Counts(
-        sum(each.rows or 0 for each in given),
-        sum(each.good for each in accepted),
-        sum(each.quarantined for each in accepted),
-        found.buckets,
+        dict(outcome.read_back),
+        run.stage_seconds,
+        waiting=list(outcome.waiting),
     )

@@ -1,35 +1,40 @@
 """What stewards do to a feed. The commands and the console call these."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sluice.gold.gates import Trial, stops_among, try_tables
-from sluice.gold.model import define, has_moved_on
+from sluice.bronze.layer import follow_the_columns
+from sluice.gold.gates import Trial, results_of, stops_among, try_tables
+from sluice.gold.model import models_of
 from sluice.gold.preview import Effect, effects
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import COMPUTABLE, MASK, GateResult
 from sluice.lakehouse.ledger.deliveries import State
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.stops import stop
+from sluice.lakehouse.stops import stopped
 from sluice.lakehouse.tables.data_files import read_parquet, write_files
 from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE
 from sluice.lakehouse.tables.pieces import Piece
-from sluice.pipelines.run.layers import follow_the_columns, gold_layer, silver_layer
+from sluice.lakehouse.wording import counted
+from sluice.pipelines.run.layers import gold_layer, silver_layer
 from sluice.pipelines.run.options import require_a_note
 from sluice.quarantine.closed import CLOSED
 from sluice.quarantine.corrections import Corrections, enter, make_corrections
+from sluice.quarantine.dismiss import dismiss_rows
 from sluice.quarantine.edits import Edits, assigned, from_file
 from sluice.quarantine.queries import Selection
 from sluice.quarantine.table import STATUS, RowStatus, layout_of, parse_id
 from sluice.silver.gates.judgement import judge_plan
-from sluice.silver.plan import Request, make_plan
+from sluice.silver.modes.base import Request
+from sluice.silver.plan import make_plan
 from sluice.silver.requests import reinstatement, withdrawal
 from sluice.silver.tag.rows import TaggedRows
 
@@ -45,47 +50,54 @@ def assignments(selection: Selection, sets: Sequence[str], reveal: bool) -> Edit
     return lambda run: assigned(Reader.for_user(run.lake, "redrive", reveal), selection, sets)
 
 
-def redrive(run: Run, edits_of: EditsOf) -> None:
+def redrive(run: Run, edits_of: EditsOf) -> Iterator[Outcome]:
     require_a_note(run.note)
     # A correction that a dead run left behind goes first, so that its rows are no longer open.
     if _pending_corrections(run).arriving or not run.lake.quarantine.has_shape(layout_of(run.lake)):
-        silver_layer(run, _pending_corrections(run))
+        yield silver_layer(run, _pending_corrections(run))
+    yield _land_corrections(run, edits_of)
+    yield silver_layer(run, _pending_corrections(run))
+    yield gold_layer(run)
+
+
+def _land_corrections(run: Run, edits_of: EditsOf) -> Outcome:
     with run.stage("bronze"):
         follow_the_columns(run)
         run.engine.warm()
         corrections = make_corrections(run, edits_of(run))
         tell_what_was_left(run, corrections)
-        if corrections.each and run.contract.gold:
-            _stop_if_gold_would(run, _rehearsed(run, corrections).trials, "Nothing was changed: the rows stay open.")
-        if corrections.each:
+        trials = _rehearsed(run, corrections).trials if corrections.each and run.contract.gold else []
+        outcome = _stop_if_gold_would(run, trials, "Nothing was changed: the rows stay open.")
+        if corrections.each and not outcome.stop:
             enter(run, corrections)
-    silver_layer(run, _pending_corrections(run))
-    gold_layer(run)
+        return outcome
 
 
-def withdraw(run: Run, name: str) -> None:
+def withdraw(run: Run, name: str) -> Iterator[Outcome]:
     follow_the_columns(run)
-    request = withdrawal(run, name)
+    request, models = withdrawal(run, name), models_of(run)
     leaving = {each.delivery for each in make_plan(run, request).leaving}
-    tables = [define(run, table) for table in run.contract.gold]
     # While gold is behind, a withdrawal may be one step of several towards mending it.
-    if leaving and tables and not any(has_moved_on(run.lake.silver, gold.built_from) for gold in tables):
-        _stop_if_gold_would(run, try_tables(run, tables, Silver(run, leaving)), "Nothing was withdrawn.")
-    silver_layer(run, request)
-    gold_layer(run)
+    if leaving and models and not any(model.is_behind for model in models):
+        yield _stop_if_gold_would(run, try_tables(run, models, Silver(run, leaving)), "Nothing was withdrawn.")
+    yield silver_layer(run, request)
+    yield gold_layer(run)
 
 
-def reinstate(run: Run, name: str) -> None:
-    silver_layer(run, reinstatement(run, name))
-    gold_layer(run)
+def reinstate(run: Run, name: str) -> Iterator[Outcome]:
+    yield silver_layer(run, reinstatement(run, name))
+    yield gold_layer(run)
 
 
-def _stop_if_gold_would(run: Run, trials: Sequence[Trial], untouched: str) -> None:
-    if stops := stops_among(trials):
-        # Their advice is a query of silver, which lacks the change.
-        stops = [result if result.rule == COMPUTABLE else replace(result, advice=None) for result in stops]
-        run.findings.gates += stops
-        raise stop(run, stops, untouched)
+def dismiss(run: Run, reader: Reader, selection: Selection) -> list[Outcome]:
+    run.tell(f"Dismissed {counted(dismiss_rows(run, reader, selection), 'row')}.")
+    return []
+
+
+def _stop_if_gold_would(run: Run, trials: Sequence[Trial], untouched: str) -> Outcome:
+    # Their advice is a query of silver, which lacks the change.
+    stops = [result if result.rule == COMPUTABLE else replace(result, advice=None) for result in stops_among(trials)]
+    return stopped(run.contract.feed, Outcome(stops), untouched) if stops else Outcome()
 
 
 def _pending_corrections(run: Run) -> Request:
@@ -94,10 +106,10 @@ def _pending_corrections(run: Run) -> Request:
 
 def tell_what_was_left(run: Run, corrections: Corrections) -> None:
     if corrections.not_open:
-        run.tell(f"{corrections.not_open:,} row(s) are no longer open, and were left.")
+        run.tell(f"Left as no longer open: {counted(corrections.not_open, 'row')}.")
     if corrections.unedited:
         run.tell(
-            f"{corrections.unedited:,} row(s) were not edited, and stay open. To try them as they are, use --where."
+            f"Not edited, and still open: {counted(corrections.unedited, 'row')}. To try rows as they are, use --where."
         )
     if not (corrections.each or corrections.not_open or corrections.unedited):
         run.tell("No open row matches.")
@@ -127,7 +139,7 @@ def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int
         return Preview(0, 0, {}, 0, [], [], [])
 
     found = _rehearsed(run, corrections)
-    gates = [*found.input_gates, *(result for trial in found.trials for result in trial.results)]
+    gates = [*found.input_gates, *results_of(found.trials)]
     total, changed = sum(correction.rows.num_rows for correction in corrections.each), corrections.changes.num_rows
     return Preview(total, found.passing, found.still_bad, changed, changes, gates, effects(run, found.trials))
 
@@ -152,7 +164,7 @@ def _rehearsed(run: Run, corrections: Corrections) -> _Rehearsed:
             rows = rows.filter(pc.invert(pc.is_in(rows[LINE], verdicts[LINE].combine_chunks())))
         files += write_files(layout, name, [rows])
     silver = Silver(run, (), [correction.delivery for correction in corrections.each], files, layout.uri)
-    trials = try_tables(run, [define(run, name) for name in run.contract.gold], silver)
+    trials = try_tables(run, models_of(run), silver)
     gates = [result for results in judgement.gates.values() for result in results]
     return _Rehearsed(sum(file.rows for file in files), dict(still_bad), gates, trials)
 

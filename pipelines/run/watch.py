@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import psutil
 
-from sluice.bronze.sources.files import Found, find_files, is_being_written
+from sluice.bronze.sources.files import Files
+from sluice.bronze.sources.listing import Found, find_files, is_being_written
 from sluice.lakehouse.contract.loading import beside, load_contract
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.identity import current_user, new_run_id
-from sluice.lakehouse.ledger.runs import Status
+from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.storage import locate
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
@@ -67,7 +68,7 @@ class Watcher:
         self._warm_up()
         self._reporter.tell(f"Watching {', '.join(self._sources())}.")
         checked = time.monotonic()
-        # Sail keeps a few megabytes after every run. All state is in the lake, so a new process can take over.
+        # An engine may keep memory after every run. All state is in the lake, so a new process can take over.
         most_bytes = _resident_bytes() + int(os.environ.get("SLUICE_WATCH_GROWTH_MB", "1000")) * 2**20
         while not stopping.is_set():
             try:
@@ -84,7 +85,7 @@ class Watcher:
                 self._complain(explain(error))
             if self._contract.alerts and time.monotonic() - checked > _CHECK_SECONDS:
                 lake, checked = Lake(self._options.lake, self._contract), time.monotonic()
-                alert_on(lake, Author(new_run_id(), current_user()), "watch", None, self._reporter.tell)
+                alert_on(lake, Author(new_run_id(), current_user()), None, None, self._reporter.tell)
             stopping.wait(self._pace.every)
 
     def _warm_up(self) -> None:
@@ -119,7 +120,12 @@ class Watcher:
         if self._done.issuperset(ready) and settings == self._done_with and not is_due:
             return None
         summary = execute(
-            contract, "watch", lambda run: run_layers(run, ready), self._options, self._reporter, self._engine
+            contract,
+            Command.WATCH,
+            lambda run: run_layers(run, Files(ready)),
+            self._options,
+            self._reporter,
+            self._engine,
         )
         self._done, self._done_with = {file for file in ready if file.path not in summary.waiting}, settings
         if summary.status is Status.FAILED:

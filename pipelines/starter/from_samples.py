@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.starter import suggestions
 from sluice.pipelines.starter.draft import Draft, Entry, column_entry
 from sluice.pipelines.starter.first_gold import first_amount, first_gold, first_time
@@ -29,7 +30,10 @@ def draft_from_samples(feed: str, paths: Sequence[str]) -> Draft:
     rows = sum(sample.rows for sample in samples)
     return Draft(
         feed,
-        [f"Written by `sluice init` from {rows:,} row(s) in {len(samples)} file(s). Each choice is yours to change."],
+        [
+            f"Written by `sluice init` from {counted(rows, 'row')} in {counted(len(samples), 'file')}. "
+            "Each choice is yours to change."
+        ],
         settings=[entry for entry in (key, period, suggestions.null_words(columns)) if entry],
         columns=list(map(_column, columns)),
         rules=list(suggestions.rules(columns, key, [time, amount])),
@@ -51,7 +55,7 @@ def _column(column: Profile) -> Entry:
         column.choice.note,
         "not in every sample" if column.is_optional else "",
         "looks personal, so commands mask it" if column.is_sensitive else "",
-        f"{column.misfits:,} sample value(s) do not fit" if column.misfits else "",
+        f"{counted(column.misfits, 'sample value')} will not fit" if column.misfits else "",
     ]
     return column_entry(column.name, settings, "; ".join(filter(None, notes)))
 

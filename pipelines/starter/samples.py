@@ -14,6 +14,7 @@ from sluice.lakehouse.contract.model import Column, name_key
 from sluice.lakehouse.contract.types import is_text
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.tables.lake import MALFORMED
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.starter.header import open_sample
 
 MAX_ROWS = 500_000  # of each file
@@ -54,7 +55,7 @@ def read_sample(path: str) -> Sample:
         which = f"Several columns are called {given[keys.index(key)]}" if key else "A column has no name"
         notes.append(f"{which}. Such values are kept in _rescued; give each column a name of its own to declare it.")
     if malformed := sum(len(c.malformed) - c.malformed.null_count for c in chunks if c.malformed is not None):
-        notes.append(f"{malformed:,} record(s) are malformed, and will go to quarantine.")
+        notes.append(f"{counted(malformed, 'malformed record')} will go to quarantine.")
     return Sample(path, len(lines), names, values, lines, source.delimiter, source.names is not None, left_out, notes)
 
 

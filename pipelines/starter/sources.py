@@ -4,7 +4,7 @@ import fnmatch
 import os
 from collections.abc import Sequence
 
-from sluice.bronze.sources.files import find_files
+from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse.storage import is_remote
 from sluice.pipelines.starter.draft import Entry
 

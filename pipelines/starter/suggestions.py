@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.starter import meanings
 from sluice.pipelines.starter.draft import Entry
 from sluice.pipelines.starter.names import words
@@ -36,7 +37,7 @@ def likely_key(feed: str, columns: Sequence[Profile], has_an_order: bool) -> Ent
     if _repeats_with_other_values(best, columns):
         return Entry("key", [best.name], "nearly unique; as a key, its repeats would go to quarantine", True)
     if not names_the_row(best) and rows < _ENOUGH_ROWS:
-        return Entry("key", [best.name], f"unique, but in only {rows:,} rows", True)
+        return Entry("key", [best.name], f"unique, but in only {counted(rows, 'row')}", True)
     return Entry("key", [best.name], "no two different rows of the samples share it; a repeat goes to quarantine")
 
 
@@ -73,7 +74,7 @@ def _categories(column: Profile) -> list[str]:
 
 
 def _failing(rows: int) -> str:
-    return f"{rows:,} sample row(s) fail it" if rows else "every sample row passes"
+    return f"{counted(rows, 'sample row')} would fail it" if rows else "every sample row passes"
 
 
 def gates(columns: Sequence[Profile]) -> list[Entry]:

@@ -9,6 +9,7 @@ from sluice.bronze.values.conversion import Spelling
 from sluice.bronze.values.dates import INSTANT, DateEvidence, parse_times
 from sluice.lakehouse.contract.model import Column
 from sluice.lakehouse.contract.types import is_number, is_text
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.starter import meanings
 from sluice.pipelines.starter.samples import texts_of
 from sluice.pipelines.starter.trials import Trial, Trials, glance, looks_like_numbers, mostly
@@ -53,7 +54,9 @@ class Chooser:
         return Choice(self._trials.attempt(self._key, _STRING), note, doubt)
 
     def _too_mixed(self, trial: Trial) -> Choice:
-        return self._string(f"as {trial.column.type}, {trial.misfits.true_count:,} sample value(s) would not fit")
+        return self._string(
+            f"as {trial.column.type}, {counted(trial.misfits.true_count, 'sample value')} would not fit"
+        )
 
     def _count(self, pattern: str) -> int:
         return int(pc.match_substring_regex(self._texts, pattern).true_count)

@@ -4,7 +4,7 @@ from flask import Flask, g, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from sluice.lakehouse.errors import GateStop, SluiceError
+from sluice.lakehouse.errors import SluiceError
 from sluice.pipelines.run.failures import explain
 from sluice.quarantine.console import wording
 from sluice.quarantine.console.access import guard
@@ -33,5 +33,5 @@ def _problem(error: Exception) -> tuple[str, int]:
         message, code = error.description or error.name, error.code or 500
     else:
         message = explain(error)
-        code = 409 if isinstance(error, Busy) else 400 if isinstance(error, SluiceError | GateStop) else 500
+        code = 409 if isinstance(error, Busy) else 400 if isinstance(error, SluiceError) else 500
     return render_template("refusal.html" if request.is_json else "problem.html", message=message), code

@@ -1,12 +1,16 @@
 """A steward's order, carried out by the functions that the commands call."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.ledger.runs import Command
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.run import stewarding
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.runner import execute, rehearsal
@@ -14,7 +18,6 @@ from sluice.pipelines.run.summary import Summary
 from sluice.quarantine import queries
 from sluice.quarantine.console.feed import Feed
 from sluice.quarantine.console.forms import Order
-from sluice.quarantine.dismiss import dismiss as dismiss_rows
 from sluice.quarantine.edits import Edits, assigned
 from sluice.quarantine.queries import Selection
 
@@ -40,23 +43,23 @@ def redrive(feed: Feed, contract: Contract, order: Order) -> tuple[Summary, list
     _check(contract, order)
     options, notes = replace(feed.options, note=_note(order)), _Notes()
 
-    def work(run: Run) -> None:
-        stewarding.redrive(run, lambda run: _edits(run, order))
+    def work(run: Run) -> Iterator[Outcome]:
+        return stewarding.redrive(run, lambda run: _edits(run, order))
 
     with feed.one_job() as engine:
-        return execute(contract, "redrive", work, options, notes, engine), notes.told
+        return execute(contract, Command.REDRIVE, work, options, notes, engine), notes.told
 
 
 def dismiss(feed: Feed, contract: Contract, order: Order) -> tuple[Summary, list[str]]:
     _check(contract, order)
     options, notes = replace(feed.options, note=_note(order), lookups=None), _Notes()
 
-    def work(run: Run) -> None:
+    def work(run: Run) -> list[Outcome]:
         reader = Reader.for_user(run.lake, "console dismiss", order.reveal)
-        run.tell(f"Dismissed {dismiss_rows(run, reader, _chosen(reader, order)):,} row(s).")
+        return stewarding.dismiss(run, reader, _chosen(reader, order))
 
     with feed.one_job() as engine:
-        return execute(contract, "dismiss", work, options, notes, engine), notes.told
+        return execute(contract, Command.DISMISS, work, options, notes, engine), notes.told
 
 
 def _note(order: Order) -> str:
@@ -87,7 +90,7 @@ def _chosen(reader: Reader, order: Order) -> Selection:
     selection = order.filter.selection
     if (found := queries.count(reader, selection)) != order.matching:
         raise SluiceError(
-            f"The filter now matches {found:,} row(s), and matched {order.matching:,} when the page was read. "
+            f"The filter now matches {counted(found, 'row')}, and matched {order.matching:,} when the page was read. "
             "Reload it, and look again."
         )
     return selection

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from sluice.lakehouse.gates import shown
+from sluice.lakehouse.wording import counted
 
 # The shared functions give advice in the command line's terms.
 _ON_A_PAGE = {
@@ -31,10 +32,6 @@ def ago(time: datetime) -> str:
         if seconds >= size:
             return f"{counted(int(seconds // size), unit)} ago"
     return "just now"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def file_name(path: str) -> str:

@@ -13,7 +13,7 @@ from sluice.lakehouse.contract.model import Level
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.gates import GateResult
 from sluice.lakehouse.tables.pieces import Piece, read_piece
-from sluice.silver.plan import Group
+from sluice.silver.modes.base import Group
 from sluice.silver.tag.rows import TaggedRows
 
 _GATE = "input.overlap"
@@ -51,8 +51,8 @@ def check_coverage(tagged: TaggedRows, group: Group) -> list[GateResult]:
         "Leave one out. If the files of a period are split in another way, set overlap: true under period."
     )
     expected = "at most 0.5 of a file's rows in another file's hours"
-    waived = _GATE in run.waivers
-    return [GateResult(_GATE, Level.CRITICAL, False, round(shares[pair], 3), expected, period.name, waived, advice)]
+    waived, scope = _GATE in run.waivers, tagged.plan.mode.scope_of(group)
+    return [GateResult(_GATE, Level.CRITICAL, False, round(shares[pair], 3), expected, scope, waived, advice)]
 
 
 def _rows_by_hour(column: pa.Field, piece: Piece) -> Counter[int]:

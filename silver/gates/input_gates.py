@@ -13,9 +13,10 @@ from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.text import bind_period, is_in, literal, mentioned, quoted
 from sluice.lakehouse.tables.lake import DELIVERY
+from sluice.lakehouse.wording import counted, first_of
 from sluice.quarantine.table import RowStatus
 from sluice.silver.gates.coverage import check_coverage
-from sluice.silver.plan import Group
+from sluice.silver.modes.base import Group, LoadMode
 from sluice.silver.tag.rows import CLOSED_AS, TaggedRows
 from sluice.silver.tag.rules import known_flag, with_known_codes
 
@@ -24,28 +25,27 @@ Observed = dict[str, dict[str, Any]]  # by group and gate
 
 
 def judge_input(tagged: TaggedRows) -> dict[str, list[GateResult]]:
-    run, groups = tagged.run, tagged.plan.to_judge
+    run, groups, mode = tagged.run, tagged.plan.to_judge, tagged.plan.mode
     observed: Observed = {}
-    # Periods differ in their bounds. Without them, one pass serves every delivery.
-    for together in ([group] for group in groups) if run.contract.period else [groups] if groups else []:
+    for together in mode.measured_together(groups):
         observed |= _observe_or_fail(tagged, together, run.contract.gates)
     results = {}
     for group in groups:
         waived = {name for member in group.members for name in member.waived} if not group.is_new else set()
-        scope = group.name if run.contract.period else run.ledger.deliveries[group.name].path
+        scope = mode.scope_of(group)
         results[group.name] = check_coverage(tagged, group) + [
             _advised(run, group, gate, run.judge(name, gate, observed[group.name][name], scope, waived))
             for name, gate in run.contract.gates.items()
-            if _applies(run, gate, group)
+            if _applies(mode, gate, group)
         ]
     return results
 
 
-def _applies(run: Run, gate: Gate, group: Group) -> bool:
+def _applies(mode: LoadMode, gate: Gate, group: Group) -> bool:
     """An accepted file does not meet again the gates that only its arrival concerned."""
     if gate.near_median:
         return group.is_new
-    return bool(group.is_new or group.is_corrected or run.contract.period or gate.reads_tags)
+    return bool(group.is_new or group.is_corrected or mode.gates_hold_for_good or gate.reads_tags)
 
 
 def _observe_or_fail(tagged: TaggedRows, groups: Sequence[Group], gates: Mapping[str, Gate]) -> Observed:
@@ -97,9 +97,10 @@ def _advised(run: Run, group: Group, gate: Gate, result: GateResult) -> GateResu
     if result.passed:
         return result
     files = [member for member in group.members if not member.parent]
-    lines = [f"{member.path}: {member.rows:,} rows" for member in files[:12]] if len(files) > 1 and result.stops else []
+    sizes = [f"{member.path}: {counted(member.rows or 0, 'row')}" for member in files]
+    lines = first_of(sizes, 12) if len(files) > 1 and result.stops else []
     if gate.reads_tags:
-        period = ["--period", group.name] if run.contract.period else []
+        period = ["--period", group.name] if group.members[0].period else []
         command = run.command_line("check", *period, "--files", *(member.path for member in files))
     else:
         command = run.command_line("sql", _offending_rows(run, group, gate))

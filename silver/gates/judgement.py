@@ -3,10 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from sluice.lakehouse.engines.queries import QueryFailed, RowsFailed, is_engine_error, running
 from sluice.lakehouse.gates import GateResult
 from sluice.lakehouse.tables.lake import DELIVERY, LINE
 from sluice.silver.gates.input_gates import judge_input
+from sluice.silver.plan import Plan
 from sluice.silver.tag.keys import find_repeats
 from sluice.silver.tag.raising import find_raising_rows
 from sluice.silver.tag.rows import TaggedRows
@@ -14,6 +17,8 @@ from sluice.silver.tag.rows import TaggedRows
 
 @dataclass(frozen=True)
 class Judgement:
+    plan: Plan
+    closed: pa.Table  # the rows of its deliveries that stewards have dealt with
     gates: dict[str, list[GateResult]]  # by group
     verdicts: dict[str, list[str]]  # by delivery: scratch files with the line and reasons of each invalid row
     has_repeats: bool
@@ -39,7 +44,9 @@ def judge_plan(tagged: TaggedRows, verdicts_if_stopped: bool = False) -> Judgeme
 def _judge(tagged: TaggedRows, verdicts_if_stopped: bool) -> Judgement:
     run = tagged.run
     tagged.repeats = find_repeats(tagged)
-    judgement = Judgement(judge_input(tagged), defaultdict(list), tagged.repeats is not None)
+    judgement = Judgement(
+        tagged.plan, tagged.closed, judge_input(tagged), defaultdict(list), tagged.repeats is not None
+    )
     if tagged.plan.to_tag and (verdicts_if_stopped or not judgement.stopped):
         invalid = tagged.frame(tagged.plan.to_tag).where("not is_valid").select(DELIVERY, LINE, "reasons")
         for file in run.engine.stage(invalid, run.scratch(), by=DELIVERY):

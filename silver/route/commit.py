@@ -4,16 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from sluice.lakehouse.contract.model import digest_of
-from sluice.lakehouse.gates import GateResult, reconcile
+from sluice.lakehouse.gates import GateResult, GateScope, ScopeKind, reconcile
 from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import DataFile, Layout
-from sluice.lakehouse.tables.lake import DELIVERY
-from sluice.lakehouse.tables.table import Table
+from sluice.lakehouse.tables.lake import DELIVERY, Lake
+from sluice.lakehouse.tables.table import Author, Table
 from sluice.quarantine.closed import CLOSED
 from sluice.quarantine.table import Closing, RowStatus, close_rows, layout_of
 from sluice.silver.gates.judgement import Judgement
@@ -35,15 +34,15 @@ class Routed:
     tagged: list[Delivery]  # with their new counts
 
 
-def route(run: Run, plan: Plan, judgement: Judgement, closed: pa.Table) -> Routed:
-    lake, layout = run.lake, layout_of(run.lake)
+def route(run: Run, judgement: Judgement) -> Routed:
+    plan, lake, layout = judgement.plan, run.lake, layout_of(run.lake)
     silver, quarantine = lake.silver.files_by_partition(), lake.quarantine.files_by_partition()
     # Under new columns, the rows of deliveries that left are written again as well.
     is_reshaped = not lake.quarantine.has_shape(layout)
     gone = [run.ledger.deliveries[name] for name in quarantine if name and name not in plan.current and is_reshaped]
-    labels = _labels(run, plan, judgement, closed, gone)
+    labels = _labels(run, judgement, gone)
 
-    pieces = bronze_pieces(run, labels)
+    pieces = bronze_pieces(lake.bronze, labels)
     tasks: list[Split | Copy] = []
     tagged = []
     for delivery in (*plan.to_tag, *gone):
@@ -74,7 +73,8 @@ def route(run: Run, plan: Plan, judgement: Judgement, closed: pa.Table) -> Route
     return Routed(silver, quarantine, counted)
 
 
-def _labels(run: Run, plan: Plan, judgement: Judgement, closed: pa.Table, gone: list[Delivery]) -> dict[str, Labels]:
+def _labels(run: Run, judgement: Judgement, gone: list[Delivery]) -> dict[str, Labels]:
+    plan, closed = judgement.plan, judgement.closed
     table, now = run.lake.quarantine, datetime.now(UTC)
     earlier = defaultdict(list, table.files_by_partition())
     with_closed = set(closed[DELIVERY].unique().to_pylist())
@@ -107,23 +107,26 @@ def _rows(files: Files, delivery: Delivery) -> int:
     return sum(file.rows for file in files.get(delivery.delivery, ()))
 
 
-def accounted(run: Run, plan: Plan, routed: Routed) -> GateResult:
+def accounted(lake: Lake, plan: Plan, routed: Routed) -> GateResult:
     """Rows in the files of silver and quarantine against rows in bronze's, for the whole and for each delivery."""
-    bronze = run.lake.bronze.files_by_partition()
+    bronze = lake.bronze.files_by_partition()
     involved = plan.involved
     written = {name: _rows(routed.silver, each) + _rows(routed.quarantine, each) for name, each in involved.items()}
     for name, delivery in involved.items():
         if not written[name] == _rows(bronze, delivery) == delivery.rows:
-            return replace(reconcile(ACCOUNTED, written[name], delivery.rows, delivery.label), passed=False)
+            return replace(
+                reconcile(ACCOUNTED, written[name], delivery.rows, GateScope(ScopeKind.FILE, delivery.label)),
+                passed=False,
+            )
     return reconcile(ACCOUNTED, sum(written.values()), sum(_rows(bronze, each) for each in involved.values()))
 
 
-def commit_routed(run: Run, routed: Routed) -> None:
-    _replace_files(run, run.lake.quarantine, layout_of(run.lake), routed.quarantine)
-    _replace_files(run, run.lake.silver, run.lake.silver_layout, routed.silver)
+def commit_routed(lake: Lake, author: Author, routed: Routed) -> None:
+    _replace_files(author, lake.quarantine, layout_of(lake), routed.quarantine)
+    _replace_files(author, lake.silver, lake.silver_layout, routed.silver)
 
 
-def _replace_files(run: Run, table: Table, layout: Layout, wanted: Files) -> None:
+def _replace_files(author: Author, table: Table, layout: Layout, wanted: Files) -> None:
     files = [file for partition in wanted.values() for file in partition]
     if not table.has_shape(layout) or {file.path for file in files} != {file.path for file in table.files()}:
-        table.commit(run.author, layout, files, table.files())
+        table.commit(author, layout, files, table.files())

@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.engines.queries import expression
-from sluice.lakehouse.sql.text import is_in, literal, quoted
+from sluice.lakehouse.engines.workarounds import never_null, those_among, with_small
+from sluice.lakehouse.sql.text import quoted
 from sluice.lakehouse.tables.lake import DELIVERY, LINE
+from sluice.lakehouse.tables.pieces import of_deliveries
 from sluice.silver.tag.rows import CLOSED_AS, TaggedRows
 from sluice.silver.tag.rules import REPEAT
 
@@ -35,22 +37,22 @@ def find_repeats(tagged: TaggedRows) -> DataFrame | None:
         files = run.engine.stage(frame, run.scratch())
         return run.engine.read_staged(files, frame.schema) if files else None
 
-    settled = _settled_silver(tagged)
-    if (contested := computed(contested_keys(claims(run.contract.key), settled, key))) is None:
+    untouched = _untouched_silver(tagged)
+    if (contested := computed(contested_keys(claims(run.contract.key), untouched, key))) is None:
         return None
     order = pa.table({"_of": list(plan.current), "_arrival": [each.arrival for each in plan.current.values()]})
     new = _having(contested, claims(columns), key)
-    rivals = run.engine.frame(order).join(new, expression(new, f"_of = {DELIVERY}"), "inner")
+    rivals = with_small(new, run.engine.frame(order), f"_of = {DELIVERY}", "inner")
     rivals = rivals.select(*map(quoted, columns), DELIVERY, LINE, "_arrival")
-    if settled is not None:
+    if untouched is not None:
         first = [*map(quoted, columns), DELIVERY, f"0L as {LINE}", "0L as _arrival"]
-        rivals = rivals.unionByName(_having(contested, settled, key).selectExpr(*first))
+        rivals = rivals.unionByName(_having(contested, untouched, key).selectExpr(*first))
     place = f"row_number() over (partition by {', '.join(key)} order by _arrival, {LINE}) as _place"
     ranked = computed(rivals.selectExpr("*", place))
     return None if ranked is None else computed(repeats_among(ranked, key, columns))
 
 
-def _settled_silver(tagged: TaggedRows) -> DataFrame | None:
+def _untouched_silver(tagged: TaggedRows) -> DataFrame | None:
     """The silver rows that this run leaves as they are."""
     run, plan = tagged.run, tagged.plan
     in_flux = {delivery.delivery for delivery in (*plan.to_tag, *plan.leaving)}
@@ -58,16 +60,15 @@ def _settled_silver(tagged: TaggedRows) -> DataFrame | None:
     if present <= in_flux:
         return None
     silver = run.engine.read_table(run.lake.silver.uri, run.lake.silver.version)
-    return silver.where(f"not ({is_in(DELIVERY, map(literal, sorted(present & in_flux)))})")
+    return silver.where(f"not ({of_deliveries(present & in_flux)})")
 
 
-def contested_keys(claims: DataFrame, settled: DataFrame | None, key: Key) -> DataFrame:
+def contested_keys(claims: DataFrame, untouched: DataFrame | None, key: Key) -> DataFrame:
     counted = claims.selectExpr(*_renamed(key)).groupBy(*_parts(key)).agg(expression(claims, "count(*) as _claims"))
     contested = counted.where("_claims > 1").select(*_parts(key))
-    if settled is None:
+    if untouched is None:
         return contested
-    # The new keys stand on the left, because Sail keeps the left side of a join in memory.
-    taken = claims.selectExpr(*_renamed(key)).join(settled, expression(claims, _same_key(key)), "left_semi")
+    taken = those_among(claims.selectExpr(*_renamed(key)), untouched, _same_key(key))
     return contested.unionByName(taken).distinct()
 
 
@@ -81,7 +82,7 @@ def repeats_among(ranked: DataFrame, key: Key, columns: Sequence[str]) -> DataFr
 
 
 def _having(keys: DataFrame, rows: DataFrame, key: Key) -> DataFrame:
-    return keys.join(rows, expression(rows, _same_key(key)), "inner")
+    return with_small(rows, keys, _same_key(key), "inner")
 
 
 def _parts(key: Key) -> list[str]:
@@ -97,12 +98,7 @@ def _same_key(key: Key) -> str:
 
 
 def _key_of(contract: Contract) -> Key:
-    """Part of a key may be null. A join by <=> loses such rows on Sail, so no expression here is ever null."""
+    """Part of a key may be null."""
     if len(contract.key) == 1:
         return [quoted(contract.key[0])]
-    parts = []
-    for name in contract.key:
-        kind = contract.columns[name].type
-        filler = "1970-01-01" if kind.startswith(("date", "timestamp")) else "0"
-        parts += [f"({quoted(name)} is null)", f"coalesce({quoted(name)}, cast('{filler}' as {kind}))"]
-    return parts
+    return never_null({name: contract.columns[name].type for name in contract.key})

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sluice.lakehouse.contract.model import Rule
 from sluice.lakehouse.engines.queries import QueryFailed, planning, running
 from sluice.lakehouse.engines.user_sql import scalar
+from sluice.lakehouse.engines.workarounds import only_where
 from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.overflow import overflow_tests
@@ -45,8 +46,7 @@ def _spans(tagged: TaggedRows, name: str, rule: Rule, delivery: Delivery) -> lis
     def raises(where: str, test: str = failed) -> bool:
         try:
             with running(name):
-                # As a number, because Sail turns a boolean CASE into AND and OR, which spare no row.
-                coded.selectExpr(f"sum(case when {where} then cast({test} as int) end)").collect()
+                coded.selectExpr(f"sum({only_where(where, test)})").collect()
         except QueryFailed:
             return True
         return False

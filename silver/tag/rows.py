@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from sluice.lakehouse.engines.base import ddl
-from sluice.lakehouse.engines.queries import expression
+from sluice.lakehouse.engines.workarounds import with_small
 from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.text import mentioned, quoted
@@ -18,6 +18,7 @@ from sluice.lakehouse.tables.data_files import Layout, write_files
 from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED
 from sluice.lakehouse.tables.lookups import lookup_frames
 from sluice.lakehouse.tables.pieces import Piece, pieces_of
+from sluice.lakehouse.tables.table import Table
 from sluice.quarantine.closed import closed_rows
 from sluice.quarantine.table import STATUS
 from sluice.silver.plan import Plan
@@ -32,9 +33,9 @@ CLOSED_AS = "_closed_as"
 class TaggedRows:
     def __init__(self, run: Run, plan: Plan, elsewhere: Mapping[str, list[Piece]] | None = None) -> None:
         """`elsewhere` holds deliveries that are not in bronze, for a dry run."""
-        self.run, self.plan, self.lookups = run, plan, lookup_frames(run)
+        self.run, self.plan, self.lookups = run, plan, lookup_frames(run.engine, run.lookups)
         involved = plan.involved
-        self.pieces = {**bronze_pieces(run, involved), **(elsewhere or {})}
+        self.pieces = {**bronze_pieces(run.lake.bronze, involved), **(elsewhere or {})}
         self.closed = closed_rows(run.lake, run.ledger, list(involved.values()), plan.current.values())
         self.repeats: DataFrame | None = None
         self.raising: dict[str, str] | None = None  # None until the rules have been searched for errors
@@ -74,8 +75,8 @@ class TaggedRows:
         return self.run.engine.read_staged([f"{layout.uri}/{file.path}" for file in files], ddl(layout.schema))
 
 
-def bronze_pieces(run: Run, deliveries: Collection[str]) -> dict[str, list[Piece]]:
-    bronze, files = run.lake.bronze, run.lake.bronze.files_by_partition()
+def bronze_pieces(bronze: Table, deliveries: Collection[str]) -> dict[str, list[Piece]]:
+    files = bronze.files_by_partition()
     return {
         name: [piece for file in files.get(name, ()) for piece in pieces_of(bronze.uri, file)] for name in deliveries
     }
@@ -85,5 +86,5 @@ def _beside(rows: DataFrame, marks: DataFrame) -> DataFrame:
     """Add the one other column of `marks`, which holds a row at most once."""
     [mark] = set(marks.columns) - {DELIVERY, LINE}
     renamed = marks.selectExpr(f"{DELIVERY} as _marked_delivery", f"{LINE} as _marked_line", mark)
-    same_row = expression(rows, f"_marked_delivery = {DELIVERY} and _marked_line = {LINE}")
-    return renamed.join(rows, same_row, "right").selectExpr(*map(quoted, rows.columns), mark)
+    same_row = f"_marked_delivery = {DELIVERY} and _marked_line = {LINE}"
+    return with_small(rows, renamed, same_row, "left").selectExpr(*map(quoted, rows.columns), mark)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from sluice.lakehouse.contract.model import Contract, Gate, Rule, Value
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.contract.types import is_number
-from sluice.lakehouse.engines.queries import expression, planning
+from sluice.lakehouse.engines.queries import planning
 from sluice.lakehouse.engines.user_sql import scalar
+from sluice.lakehouse.engines.workarounds import only_where, with_small
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.text import bind_period, is_in, literal, mentioned, quoted
 from sluice.lakehouse.tables.lake import MALFORMED, RESCUED
@@ -38,8 +39,7 @@ def tag(
     for name, rule in contract.rules.items():
         failed = fails(name, rows, contract, lookups, period)
         if raising and name in raising:
-            # As a number, because Sail turns a boolean CASE into AND and OR, which spare no row.
-            failed = f"(coalesce(case when not ({raising[name]}) then cast({failed} as int) end, 1) = 1)"
+            failed = f"(coalesce({only_where(f'not ({raising[name]})', failed)}, 1) = 1)"
         failures.append(failed)
         # A rule is not also blamed for a value that did not convert.
         excused = _unread(mentioned(rule.text, contract.columns)) if RESCUED in columns else "false"
@@ -107,8 +107,7 @@ def with_known_codes(
     for flag, check in {known_flag(check): check for check in checks if check.lookup}.items():
         assert check.column and check.lookup
         codes = lookups[check.lookup].selectExpr(f"{quoted(contract.lookups[check.lookup].key)} as {flag}")
-        # The lookup stands on the left, because Sail keeps the left side of a join in memory.
-        rows = codes.join(rows, expression(rows, f"{flag} = {quoted(check.column)}"), "right")
+        rows = with_small(rows, codes, f"{flag} = {quoted(check.column)}", "left")
     return rows
 
 

@@ -49,7 +49,7 @@ def test_a_file_with_no_key_at_all_is_stopped_alerts_once_and_blocks_nothing(pay
     payments.land("header_only.csv", payments_csv())
     payments.run()
     assert revenue(payments) == {1: "1.00", 2: "2.00"}
-    assert titles(hook) == ["payments: 1 file(s) set aside"]
+    assert titles(hook) == ["payments: 1 file set aside"]
 
 
 def test_growth_adds_up_across_runs(payments, hook):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.gates import GateResult, shown
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.terminal import Terminal, as_table, harmless, print_json
 
 if TYPE_CHECKING:
@@ -57,13 +58,14 @@ def _as_json(report: Report) -> dict[str, Any]:
 
 def _sections(report: Report) -> list[str]:
     sections = [
-        f"{each.reason}: {len(each.samples)} of {each.rows:,} row(s)\n{as_table(list(map(_sample, each.samples)))}"
+        f"{each.reason}: {len(each.samples)} of {counted(each.rows, 'row')}\n"
+        f"{as_table(list(map(_sample, each.samples)))}"
         for each in report.reasons
         if each.samples
     ]
     if report.reasons:
-        counted = as_table([{"reason": each.reason, "rows": each.rows} for each in report.reasons])
-        sections.append(f"{counted}\nA row counts under each of its reasons.")
+        by_reason = as_table([{"reason": each.reason, "rows": each.rows} for each in report.reasons])
+        sections.append(f"{by_reason}\nA row counts under each of its reasons.")
     if report.gates:
         sections.append(as_table(list(map(_gate, report.gates))))
     counts, failed = report.counts, ", ".join(report.failed_critical)
@@ -71,7 +73,8 @@ def _sections(report: Report) -> list[str]:
         verdict = f"A run would be stopped by {failed}."
     else:
         verdict = f"A run would set aside the files that fail {failed}." if failed else "A run would pass its gates."
-    totals = f"{counts.input:,} rows in {len(report.files)} file(s): {counts.good:,} good, {counts.quarantined:,} bad."
+    given = f"{counted(counts.input, 'row')} in {counted(len(report.files), 'file')}"
+    totals = f"{given}: {counts.good:,} good, {counts.quarantined:,} bad."
     return [*sections, f"{totals} {verdict} Nothing was published."]
 
 
@@ -84,7 +87,7 @@ def _sample(row: dict[str, Any]) -> dict[str, Any]:
 def _gate(gate: GateResult) -> dict[str, Any]:
     return {
         "gate": gate.rule,
-        "on": os.path.basename(gate.scope or ""),
+        "on": os.path.basename(str(gate.scope or "")),
         "result": "pass" if gate.passed else "FAIL" if gate.stops else "warn",
         "observed": shown(gate.observed),
         "expected": gate.expected,

@@ -22,7 +22,7 @@ def demo(arguments: Namespace) -> int:
     if arguments.lake and Path(arguments.lake, "taxi").exists():
         raise SluiceError(f"{arguments.lake} holds a taxi feed already. Give the demo a new folder.")
     with contextlib.nullcontext(arguments.lake) if arguments.lake else tempfile.TemporaryDirectory() as folder:
-        as_told = run_demo(Path(folder))
+        as_told = run_demo(Path(folder), bool(arguments.lake))
     if arguments.lake:
         print(f"\nLook around: sluice status {Path(arguments.lake, 'taxi.yaml')} --lake {arguments.lake}")
     return int(not as_told)

@@ -6,7 +6,7 @@ import shlex
 from argparse import Namespace
 from importlib import resources
 
-from sluice.bronze.sources.files import find_files
+from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.storage import locate
 from sluice.pipelines.cli.terminal import Terminal

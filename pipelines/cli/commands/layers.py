@@ -5,9 +5,13 @@ import signal
 import sys
 import threading
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import asdict
 
+from sluice.bronze.sources.files import Files, files_of
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.runs import Command
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
 from sluice.pipelines.cli.commands.running import options_of, perform, report
 from sluice.pipelines.cli.terminal import Terminal, as_table
@@ -19,24 +23,28 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def run(arguments: Namespace) -> int:
-    return perform(arguments, "run", lambda run: layers.run_layers(run, layers.files_for(run, arguments.files)))
+    return perform(arguments, Command.RUN, lambda run: layers.run_layers(run, _files(run, arguments)))
 
 
 def bronze(arguments: Namespace) -> int:
-    def work(run: Run) -> None:
-        layers.bronze_layer(run, layers.files_for(run, arguments.files))
-        layers.stop_if_all_were_refused(run)
+    def work(run: Run) -> Iterator[Outcome]:
+        yield (landed := layers.bronze_layer(run, _files(run, arguments)))
+        yield layers.stop_if_all_were_refused(run, landed)
 
-    return perform(arguments, "bronze", work, needs_lookups=False)
+    return perform(arguments, Command.BRONZE, work, needs_lookups=False)
+
+
+def _files(run: Run, arguments: Namespace) -> Files:
+    return files_of(run.contract, run.period, arguments.files)
 
 
 def silver(arguments: Namespace) -> int:
-    def work(run: Run) -> None:
+    def work(run: Run) -> Iterator[Outcome]:
         if arguments.rebuild:
             forget_the_tags(run)
-        layers.silver_layer(run)
+        yield layers.silver_layer(run)
 
-    return perform(arguments, "silver", work)
+    return perform(arguments, Command.SILVER, work)
 
 
 def gold(arguments: Namespace) -> int:
@@ -49,9 +57,8 @@ def gold(arguments: Namespace) -> int:
         raise SluiceError("--from and --to go with --rebuild.")
     if first and last and first > last:
         raise SluiceError(f"--from {first} is after --to {last}. Swap them.")
-    return perform(
-        arguments, "gold", lambda run: layers.gold_layer(run, Backfill(first, last) if arguments.rebuild else None)
-    )
+    backfill = Backfill(first, last) if arguments.rebuild else None
+    return perform(arguments, Command.GOLD, lambda run: [layers.gold_layer(run, backfill)])
 
 
 def _restore(arguments: Namespace) -> int:
@@ -61,13 +68,18 @@ def _restore(arguments: Namespace) -> int:
         raise SluiceError("Give either --restore or --rebuild.")
     require_a_note(arguments.note)
 
-    def work(run: Run) -> None:
+    def work(run: Run) -> list[Outcome]:
         names = [name for name in run.contract.gold if arguments.table in (None, name, f"gold/{name}")]
         if len(names) != 1:
             raise SluiceError(f"Say which gold table with --table: {', '.join(run.contract.gold)}.")
-        restore(run, names[0], arguments.restore)
+        table = run.lake.gold[names[0]]
+        restore(table, arguments.restore, run.author)
+        run.tell(
+            f"{table.name} is as it was at version {arguments.restore}, until the next run brings it up to silver."
+        )
+        return []
 
-    return perform(arguments, "restore", work, needs_lookups=False)
+    return perform(arguments, Command.RESTORE, work, needs_lookups=False)
 
 
 def watch(arguments: Namespace) -> int:
@@ -94,10 +106,14 @@ def withdraw(arguments: Namespace) -> int:
 
     require_a_note(arguments.note)
     work = stewarding.reinstate if arguments.undo else stewarding.withdraw
-    return perform(arguments, "withdraw", lambda run: work(run, arguments.delivery))
+    return perform(arguments, Command.WITHDRAW, lambda run: work(run, arguments.delivery))
 
 
 def maintain(arguments: Namespace) -> int:
     from sluice.pipelines.run.maintain import maintain
 
-    return perform(arguments, "maintain", lambda run: run.tell(as_table([asdict(each) for each in maintain(run)])))
+    def work(run: Run) -> list[Outcome]:
+        run.tell(as_table([asdict(each) for each in maintain(run)]))
+        return []
+
+    return perform(arguments, Command.MAINTAIN, work)

@@ -6,7 +6,9 @@ from dataclasses import asdict
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.reveals import record_reveal
+from sluice.lakehouse.ledger.runs import Command
 from sluice.lakehouse.stops import describe
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.commands.running import options_of, perform
 from sluice.pipelines.cli.commands.stewards import selection_of
 from sluice.pipelines.cli.terminal import Terminal, as_table, harmless, print_json
@@ -24,7 +26,7 @@ def redrive(arguments: Namespace) -> int:
         edits_of = stewarding.assignments(selection_of(arguments), arguments.set, arguments.reveal)
     if not arguments.dry_run:
         require_a_note(arguments.note)
-        return perform(arguments, "redrive", lambda run: stewarding.redrive(run, edits_of))
+        return perform(arguments, Command.REDRIVE, lambda run: stewarding.redrive(run, edits_of))
     with rehearsal(load_contract(arguments.contract), options_of(arguments), Terminal()) as run:
         if arguments.reveal and arguments.fixes:
             record_reveal(run.lake, "redrive")
@@ -38,8 +40,8 @@ def redrive(arguments: Namespace) -> int:
 
 def _print(preview: stewarding.Preview) -> None:
     shown = f", the first {len(preview.changes)}" if preview.cells_changed > len(preview.changes) else ""
-    print(f"{preview.cells_changed:,} cell(s) would change{shown}:\n{as_table(preview.changes)}\n")
-    print(f"{preview.passing:,} of {preview.rows:,} row(s) would pass.")
+    print(f"{counted(preview.cells_changed, 'cell')} would change{shown}:\n{as_table(preview.changes)}\n")
+    print(f"{preview.passing:,} of {counted(preview.rows, 'row')} would pass.")
     for reason, rows in preview.still_bad.items():
         print(f"  {rows:,} would return to quarantine as {reason}")
     if stops := [gate for gate in preview.gates if gate.stops]:

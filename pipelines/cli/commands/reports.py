@@ -11,6 +11,7 @@ from sluice.lakehouse.ledger.identity import current_user, new_run_id
 from sluice.lakehouse.ledger.runs import RunRecord
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.terminal import Terminal, as_json, as_table, print_json
 from sluice.pipelines.observe.status import FeedStatus, feed_status
 from sluice.pipelines.run.summary import delivery_json
@@ -21,7 +22,7 @@ def status(arguments: Namespace) -> int:
     if arguments.check and lake.contract.alerts:
         from sluice.pipelines.observe.incidents import alert_on
 
-        alert_on(lake, Author(new_run_id(), current_user()), "status", None, Terminal().tell)
+        alert_on(lake, Author(new_run_id(), current_user()), None, None, Terminal().tell)
     state = feed_status(lake)
     if arguments.json:
         print_json(_as_json(state))
@@ -51,7 +52,10 @@ def _run_row(run: RunRecord) -> dict[str, Any]:
 
 def _print(state: FeedStatus) -> None:
     states = ", ".join(f"{count:,} {name}" for name, count in state.states.items()) or "none"
-    print(f"Feed {state.feed}: {state.accepted_rows:,} rows = {state.good:,} good + {state.quarantined:,} quarantined")
+    print(
+        f"Feed {state.feed}: {counted(state.accepted_rows, 'row')} = "
+        f"{state.good:,} good + {state.quarantined:,} quarantined"
+    )
     if state.freshness:
         print(f"Gold is {'' if state.freshness.is_fresh else 'NOT '}fresh for {state.freshness.deadline:%F %H:%M %Z}.")
     print(f"\n{as_table(list(map(asdict, state.gold)))}")
@@ -87,5 +91,5 @@ def sql(arguments: Namespace) -> int:
         limit = 100 if arguments.limit is None else arguments.limit
         print(as_table(list(itertools.islice(rows, limit))))
         if next(rows, None):
-            Terminal().tell(f"These are the first {limit:,} rows. For more, use --limit or --json.")
+            Terminal().tell(f"These are the first {counted(limit, 'row')}. For more, use --limit or --json.")
     return 0

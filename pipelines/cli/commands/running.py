@@ -4,8 +4,9 @@ from argparse import Namespace
 
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.contract.model import Level
-from sluice.lakehouse.ledger.runs import Status
+from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.stops import describe
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.terminal import Terminal
 from sluice.pipelines.run.options import Options
 from sluice.pipelines.run.runner import Work, execute
@@ -25,7 +26,7 @@ def options_of(arguments: Namespace, needs_lookups: bool = True) -> Options:
     )
 
 
-def perform(arguments: Namespace, command: str, work: Work, needs_lookups: bool = True) -> int:
+def perform(arguments: Namespace, command: Command, work: Work, needs_lookups: bool = True) -> int:
     terminal, options = Terminal(), options_of(arguments, needs_lookups)
     repair = getattr(arguments, "repair", False)
     summary = execute(load_contract(arguments.contract), command, work, options, terminal, repair=repair)
@@ -49,14 +50,18 @@ def tell_people(summary: Summary, terminal: Terminal) -> None:
             terminal.tell("\n".join([heading, *describe(gates)]))
     if summary.message:
         terminal.tell(summary.message if summary.status is Status.ABORTED else f"error: {summary.message}")
+    terminal.tell(closing_line(summary))
+
+
+def closing_line(summary: Summary) -> str:
     counts, gates_passed = summary.counts, sum(gate.passed for gate in summary.gates)
     parts = [
-        counts.input and f"{counts.input:,} rows in",
+        counts.input and f"{counted(counts.input, 'row')} in",
         summary.exit_code == 0
         and (counts.good or counts.quarantined)
         and f"{counts.good:,} good, {counts.quarantined:,} quarantined",
-        counts.buckets and f"{counts.buckets:,} gold rows",
-        summary.gates and f"{gates_passed} of {len(summary.gates)} gates passed",
+        counts.buckets and f"{counted(counts.buckets, 'gold row')}",
+        summary.gates and f"{gates_passed} of {counted(len(summary.gates), 'gate')} passed",
         f"{summary.seconds:.1f} s",
     ]
-    terminal.tell(f"Run {summary.run_id} {summary.status}: {', '.join(str(part) for part in parts if part)}.")
+    return f"Run {summary.run_id} {summary.status}: {', '.join(str(part) for part in parts if part)}."

@@ -5,9 +5,12 @@ from argparse import Namespace
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import Ledger, State
+from sluice.lakehouse.ledger.runs import Command
+from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.terminal import Terminal, as_table, print_json
 from sluice.quarantine import queries
 from sluice.quarantine.table import RowStatus
@@ -32,7 +35,7 @@ def summary(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"rows": rows, "reasons": reasons, "set_aside": set_aside})
     else:
-        print(f"{rows:,} row(s) in quarantine. A row counts under each of its reasons.\n\n{as_table(reasons)}")
+        print(f"{counted(rows, 'row')} in quarantine. A row counts under each of its reasons.\n\n{as_table(reasons)}")
         print(f"\nSet aside:\n{as_table(set_aside)}" if set_aside else "\nNo file is set aside.")
     return 0
 
@@ -58,21 +61,21 @@ def export(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"file": path, "rows": rows})
     else:
-        Terminal().tell(f"Wrote {rows:,} row(s) to {path}. Edit it, then pass it to `sluice redrive`.")
+        Terminal().tell(f"Wrote {counted(rows, 'row')} to {path}. Edit it, then pass it to `sluice redrive`.")
     return 0
 
 
 def dismiss(arguments: Namespace) -> int:
     from sluice.pipelines.cli.commands.running import perform
+    from sluice.pipelines.run import stewarding
     from sluice.pipelines.run.options import require_a_note
-    from sluice.quarantine.dismiss import dismiss
 
     require_a_note(arguments.note)
     if not arguments.reason and not arguments.where:
         raise SluiceError("Say which rows with --reason or --where. For all open rows, use --where true.")
 
-    def work(run: Run) -> None:
+    def work(run: Run) -> list[Outcome]:
         reader = Reader.for_user(run.lake, "quarantine dismiss", arguments.reveal)
-        run.tell(f"Dismissed {dismiss(run, reader, selection_of(arguments)):,} row(s).")
+        return stewarding.dismiss(run, reader, selection_of(arguments))
 
-    return perform(arguments, "dismiss", work)
+    return perform(arguments, Command.DISMISS, work)

@@ -309,9 +309,9 @@ def test_rows_that_came_after_the_steward_looked_are_not_dismissed(steward):
     shown = {"reason": "amount_not_positive"}
     steward.feed.land("late.csv", payments_csv(("late", -1, 2)))
     steward.feed.run()
-    assert "now matches 2 row(s)" in steward.send("dismiss", 409, filter=shown, matching=1, note="Refunds")
+    assert "now matches 2 rows" in steward.send("dismiss", 409, filter=shown, matching=1, note="Refunds")
     assert len(steward.rows()) == 3
-    assert "Dismissed 2 row(s)" in steward.send("dismiss", filter=shown, matching=2, note="Refunds")
+    assert "Dismissed 2 rows" in steward.send("dismiss", filter=shown, matching=2, note="Refunds")
     assert steward.feed.rows("quarantine", "status", "_note") == [*[("dismissed", "Refunds")] * 2, ("open", None)]
 
 

@@ -144,6 +144,6 @@ def test_reveal_set_in_bulk_and_dismiss(page, payments):
     page.get_by_role("button", name="Dismiss").click()
     expect(page.get_by_role("dialog")).to_contain_text("Dismiss 1 row?")
     page.get_by_role("button", name="Dismiss for good").click()
-    expect(page.get_by_role("dialog")).to_contain_text("Dismissed 1 row(s)")
+    expect(page.get_by_role("dialog")).to_contain_text("Dismissed 1 row.")
     page.keyboard.press("Escape")
     expect(page.get_by_text("No row is waiting")).to_be_visible()

@@ -1,0 +1,70 @@
+"""The deliveries of a run are the whole of one period, and replace what was published for it."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import GateScope, ScopeKind
+from sluice.lakehouse.ledger.arrivals import Arrivals
+from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
+from sluice.silver.modes.base import Group, LoadMode, Request
+
+_LEFT_OUT = "Other files were given for its period."
+
+
+class PeriodMode(LoadMode):
+    needs_every_delivery = gates_hold_for_good = True
+
+    def propose(self, arrivals: Arrivals) -> None:
+        run, given = self.run, dict[str, str]()
+        assert run.period
+        for path in arrivals.digests:
+            delivery = arrivals.delivery_at(path)
+            assert delivery
+            if (first := given.setdefault(delivery.delivery, path)) != path:
+                run.tell(f"{path} holds the same rows as {first}: given twice, they count once.")
+            elif delivery.state is State.ACCEPTED and delivery.period != run.period.name:
+                raise SluiceError(
+                    f"{path} is already published for {delivery.period}, and its rows must not count twice. "
+                    f"Leave it out, or take it back: {run.command_line('withdraw', delivery.delivery, '--note', 'WHY')}"
+                )
+            elif delivery.state is not State.ACCEPTED and delivery.rows is not None:
+                arrivals.propose(delivery, path, run.period.name)
+        for delivery in run.ledger.in_state(State.PENDING, State.ACCEPTED, *SET_ASIDE):
+            if delivery.period != run.period.name or delivery.parent:
+                continue
+            is_left_out = delivery.delivery not in given
+            if delivery.state is State.ACCEPTED and delivery.leaving != is_left_out:
+                arrivals.change(delivery, leaving=is_left_out)
+            elif delivery.state is not State.ACCEPTED and is_left_out:
+                arrivals.change(delivery, state=State.SUPERSEDED, cause=_LEFT_OUT)
+
+    def takes_the_place_of(self, new: Delivery, earlier: Delivery, arrivals: Arrivals) -> bool:
+        return earlier.digest not in arrivals.digests.values()
+
+    def waiting(self) -> Request:
+        run, ledger = self.run, self.run.ledger
+        states = (State.PENDING, State.HELD) if run.waivers else (State.PENDING,)
+        given = [each for each in ledger.deliveries.values() if each.state in states or each.leaving]
+        periods = {run.period.name} if run.period else {e.period for e in given if e.period and not e.parent}
+        files = [each for each in ledger.in_state(State.PENDING, *SET_ASIDE) if each.period in periods]
+        corrections = [each for each in ledger.in_state(State.PENDING) if each.parent]
+        return Request([*(each for each in files if not each.parent), *corrections], periods=frozenset(periods))
+
+    def displaced(self, files: Sequence[Delivery], request: Request) -> Mapping[str, str]:
+        return {each.delivery: _LEFT_OUT for each in files if each.leaving and each.period in request.periods}
+
+    def measured_together(self, groups: Sequence[Group]) -> list[Sequence[Group]]:
+        return [[group] for group in groups]  # Periods differ in their bounds.
+
+    def scope_of(self, group: Group) -> GateScope:
+        return GateScope(ScopeKind.PERIOD, group.name)
+
+    def is_the_runs_own(self, groups: Collection[str | None]) -> bool:
+        return self.run.period is not None and self.run.period.name in groups
+
+    def counted(self, accepted: Sequence[Delivery], changed: Sequence[Delivery]) -> list[Delivery]:
+        if not self.run.period:
+            return [*accepted, *(each for each in changed if each.state in (State.PENDING, State.HELD))]
+        known = self.run.ledger.in_state(State.ACCEPTED, State.PENDING, State.HELD)
+        given = [each for each in known if each.period == self.run.period.name and not each.leaving]
+        return [each for each in given if each.state is State.ACCEPTED or not each.parent]
