@@ -1,10 +1,11 @@
 """Telling what a file is, from its first bytes and its name, and handing it to its reader."""
 
-import logging
+import codecs
 import re
 from collections.abc import Callable, Sequence
 
 import pyarrow as pa
+from charset_normalizer import CharsetMatch, from_bytes
 
 from sluice.bronze.formats.delimited import read_delimited
 from sluice.bronze.formats.json_records import read_json
@@ -26,6 +27,9 @@ _OTHER_FORMATS = {
 _EMPTY = "It is empty, as a failed export leaves it. Export it again."
 _PAGE = "It is an XML or HTML page, such as the error page of a failed download. Fetch the file again."
 _MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|head|body|error)", re.IGNORECASE)
+_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# charset-normalizer tries these codecs only on a file with a BOM, or not at all.
+_WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 # A UTF-8 letter or dash, seen as Windows-1252.
 _MISREAD_UTF8 = re.compile("[\xc2\xc3][\xa0-\xbf]|\xe2\u20ac")
 
@@ -80,22 +84,30 @@ def _unpacked(uri: str) -> pa.Buffer:
 
 def _as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:
     """The text in UTF-8, with one kind of line end."""
-    from bs4 import UnicodeDammit
-
-    logging.getLogger("bs4.dammit").disabled = True
     allowed = [reading.encoding] if reading.encoding else ["utf-8", "windows-1252"]
-    decoded = UnicodeDammit(file.read_at(file.size(), 0), user_encodings=allowed)
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or allowed[0]
-    is_known = encoding in allowed or encoding.startswith(("utf-16", "utf-32"))
-    is_blank = file.size() <= 4 and not text
-    if not is_blank and (not is_known or decoded.contains_replacement_characters or text.count("\0", 0, 200) > 20):
+    # With no sample to score, the first candidate that decodes every byte wins. The scores are made for prose: they
+    # turn down tables of codes and symbols, and can rank Windows-1252 above valid UTF-8.
+    match = from_bytes(
+        file.read_at(file.size(), 0),
+        cp_isolation=["utf-16", "utf-32", *(_WITHOUT_BOM.get(name, name) for name in allowed)],
+        steps=1,
+        chunk_size=0,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or _is_garbled(match):
         raise Unreadable(f"It is not text in {' or '.join(allowed)}. Save it as UTF-8, or set read.encoding.")
-    del decoded
-    notes = []
-    if encoding == "windows-1252":
+    text, notes = str(match), []
+    if match.encoding == "cp1252" and not reading.encoding:
         if _MISREAD_UTF8.search(text):
             raise Unreadable("It mixes UTF-8 with another encoding, or is cut short. Save all of it as UTF-8.")
         notes.append("It is not UTF-8, and was read as Windows-1252. For another encoding, set read.encoding.")
-    content = text.encode(errors="replace")
+    del match  # It holds the file's bytes.
+    content = text.encode()
     del text
     return (content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content), notes
+
+
+def _is_garbled(match: CharsetMatch) -> bool:
+    """Nearly any bytes decode in a code page, and UTF-16 without a BOM decodes as UTF-8 that is half NULs."""
+    contradicts_bom = match.raw.startswith(_BOMS) and not match.bom
+    return contradicts_bom or str(match).count("\0", 0, 200) > 20

@@ -1,3 +1,4 @@
+import codecs
 import csv
 import gzip
 import io
@@ -39,6 +40,8 @@ SAME = {
     "clean.csv": CLEAN,
     "bom.csv": CLEAN.encode("utf-8-sig"),
     "utf16.txt": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf16_big_endian.csv": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+    "utf32.csv": CLEAN.encode("utf-32"),
     "windows.CSV": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "mac.csv": CLEAN.replace("\n", "\r"),
     "no_last_break.csv": CLEAN.rstrip(),
@@ -83,6 +86,11 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, name):
         ("f.jsonl", CLEAN, "no JSON object"),
         ("f.csv", CLEAN.encode() + "é,1,2024-03-01\n".encode("cp1252"), "mixes UTF-8"),
         ("f.csv", CLEAN.encode("utf-16-le"), "not text"),
+        ("f.csv", CLEAN.encode("utf-16")[:-1], "not text"),
+        ("f.csv", codecs.BOM_UTF8 + CLEAN.encode("cp1252"), "not text"),
+        ("f.csv", b"id,amount,day\n\x81,1,2024-03-01\n", "not text"),
+        ("f.csv", codecs.BOM_UTF8, "empty"),
+        ("f.csv", codecs.BOM_UTF16_LE, "empty"),
         ("f.csv", "id,amount,day\na,1,01/02/2024\n", "line 2.*format: day_first"),
         ("f.csv", "id;amount;day\na;1.234;2024-01-02\n", "read.decimal"),
         ("f.csv", "id,amount,Amount,day\na,1,2,2024-01-02\n", "Two of its columns match amount"),
@@ -146,6 +154,50 @@ def test_the_order_of_day_and_month_is_decided_per_column_from_the_whole_file(tm
     columns = {"one": Column(type="date"), "other": Column(type="date")}
     rows = read(tmp_path, "one,other\n" + "01/02/2024,01/02/2024\n" * 9 + "13/02/2024,02/13/2024\n", columns=columns)
     assert (rows[0]["one"], rows[0]["other"]) == (date(2024, 2, 1), date(2024, 1, 2))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("value", ["é", "ÀÉÎÕÜ", "§¶†‡•©®±¤", "aÉbÈcÊ", "½\xa0€", "\x1b\x02é", "charset=cp1251 é"])
+def test_text_that_is_no_prose_is_kept(tmp_path, value, encoding):
+    rows = read(tmp_path, ("id,amount,day\n" + f"{value},1,2024-03-01\n" * 50).encode(encoding))
+    assert [row["id"] for row in rows] == [value] * 50
+
+
+@pytest.mark.parametrize(
+    ("stated", "saved"),
+    [
+        ("latin1", "latin1"),
+        ("macroman", "macroman"),
+        ("cp037", "cp037"),
+        ("utf-8-sig", "utf-8"),
+        ("utf-8-sig", "utf-8-sig"),
+        ("utf-16", "utf-16-le"),
+        ("utf-16-be", "utf-16-be"),
+        ("cp1251", "utf-16"),
+    ],
+)
+def test_a_stated_encoding(tmp_path, stated, saved):
+    [row] = read(tmp_path, "id,amount,day\nÃ©,1,2024-03-01\n".encode(saved), encoding=stated)
+    assert row["id"] == "Ã©"
+
+
+@pytest.mark.parametrize(("stated", "saved"), [("cp1251", "utf-8-sig"), ("utf-8", "cp1252"), ("ascii", "utf-8")])
+def test_a_file_that_contradicts_the_stated_encoding_is_refused(tmp_path, stated, saved):
+    with pytest.raises(Unreadable, match=f"not text in {stated}"):
+        read(tmp_path, CLEAN.encode(saved), encoding=stated)
+
+
+def test_one_letter_deep_in_a_large_file(tmp_path):
+    def last_id(*ids):
+        # Past 10 MB, charset-normalizer decodes in pieces.
+        filler = b"id,amount,day\n" + (b"x" * 1000 + b",1,2024-03-01\n") * 11_000
+        return read(tmp_path, filler + b"".join(each + b",1,2024-03-01\n" for each in ids))[-1]["id"]
+
+    assert last_id("é".encode()) == last_id("é".encode("cp1252")) == "é"
+    with pytest.raises(Unreadable, match="mixes UTF-8"):
+        last_id("é".encode(), "é".encode("cp1252"))
+    with pytest.raises(Unreadable, match="not text"):
+        last_id(b"\x81")
 
 
 def test_reading_settings(tmp_path):
