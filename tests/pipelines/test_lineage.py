@@ -1,5 +1,7 @@
 import json
 import socket
+import subprocess
+import sys
 import threading
 import time
 import uuid
@@ -112,10 +114,46 @@ def test_the_settings_of_the_environment(payments, server, monkeypatch):
     assert server.events[0]["job"]["namespace"] == "billing"
 
 
-@pytest.mark.parametrize("status", [500, 302])
+def test_the_url_keeps_its_path_and_the_key_outranks_netrc(payments, server, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login someone password other")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("OPENLINEAGE_URL", f"http://{server.url}/team")
+    monkeypatch.setenv("OPENLINEAGE_API_KEY", "k3y")
+    payments.run()
+    assert server.requests == [("/team/api/v1/lineage", "Bearer k3y")] * 2
+
+
+def test_a_faulty_key_is_not_quoted(payments, server, monkeypatch):
+    monkeypatch.setenv("OPENLINEAGE_API_KEY", "s3cret\nkey")
+    said = payments.run().err
+    assert said.count("Lineage was not delivered") == 1 and "s3cret" not in said
+
+
+def in_a_new_process(feed, before="", after=""):
+    run = f"assert sluice.run({str(feed.contract)!r}, {str(feed.landing)!r}, lake='lake', verbose=True).exit_code == 0"
+    feed.land("a.csv", payments_csv(("a", 5, 1)))
+    script = "\n".join(["import sys, sluice, sluice.pipelines.observe.lineage", before, run, after])
+    done = subprocess.run([sys.executable, "-c", script], cwd=feed.folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def test_without_the_extra_a_run_warns_once_and_goes_on(payments, server):
+    # None in sys.modules is Python's own way to make a package unimportable.
+    said = in_a_new_process(payments, before="sys.modules['openlineage'] = None")
+    assert said.count("Lineage") == said.count("pip install '.[lineage]'") == 1
+    assert not server.requests
+
+
+def test_without_a_url_the_client_is_not_imported(payments):
+    in_a_new_process(payments, after="assert 'openlineage' not in sys.modules")
+
+
+@pytest.mark.parametrize("status", [500, 302, 307])
 def test_a_refusal_is_one_warning(payments, server, status):
     server.status = status
     assert payments.run().err.count(f"Lineage was not delivered (HTTP {status})") == 1
+    assert server.requests == [("/api/v1/lineage", None)] * 2
 
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "hangs"])
