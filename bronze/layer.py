@@ -25,7 +25,7 @@ def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
     if arrivals.changed:
         run.record(arrivals.changed.values())
     refused = [run.ledger.deliveries[name] for name in landed.refused]
-    outcome = replace(unavailable, gates=list(map(refusal, refused)), set_aside=refused)
+    outcome = replace(unavailable, gates=list(map(refusal, refused)), set_aside=refused, offered=list(arrivals.digests))
     return stopped(run.contract.feed, outcome, UNTOUCHED) if refused and mode.needs_every_delivery else outcome
 
 

@@ -14,9 +14,10 @@ from sluice.gold.partition_files import MAX_PARTITIONS
 from sluice.gold.scope import Backfill
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse.contract.model import Contract, Level
+from sluice.lakehouse.contract.sensitive import may_show_a_value
 from sluice.lakehouse.engines.queries import RowsFailed, totals
 from sluice.lakehouse.engines.user_sql import Tables
-from sluice.lakehouse.gates import COMPUTABLE, GateResult, reconcile
+from sluice.lakehouse.gates import COMPUTABLE, MASK, GateResult, reconcile
 from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.reader.dialect import as_duckdb
 from sluice.lakehouse.run import Run
@@ -61,6 +62,16 @@ def side_totals(
     return {name: found[place] for name, place in places.items()}
 
 
+def secret(contract: Contract, gold: Model) -> set[str]:
+    """The reconciliations whose totals may be sensitive values."""
+    sides = ((name, text) for name, each in gold.spec.reconcile.items() for text in (each.gold, each.silver))
+    return {name for name, text in sides if may_show_a_value(contract, text, gold.name)}
+
+
+def masked(contract: Contract, gold: Model, totals: dict[str, Any]) -> dict[str, Any]:
+    return totals | dict.fromkeys(secret(contract, gold), MASK)
+
+
 def _tried(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Trial:
     try:
         built = build(run, gold, silver, lookups, backfill)
@@ -99,7 +110,11 @@ def _reconciled(contract: Contract, built: Build, observed: dict[str, Any]) -> I
     gold = built.gold
     if gold.spec.reconcile:
         expected = side_totals(contract, gold, built.inputs["silver"], "silver", built.inputs)
-        yield from (reconcile(name, observed[name], expected[name], gold.scope()) for name in gold.spec.reconcile)
+        for name in gold.spec.reconcile:
+            result = reconcile(name, observed[name], expected[name], gold.scope())
+            yield (
+                replace(result, observed=MASK, expected=f"exactly {MASK}") if name in secret(contract, gold) else result
+            )
 
 
 def _output_gates(run: Run, built: Build, silver: Silver) -> Iterator[GateResult]:

@@ -1,19 +1,18 @@
 """A model: a table that is built from named inputs at recorded versions, and gated before it is committed."""
 
 import json
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from deltalake.exceptions import DeltaError
 
 from sluice.gold import user_code
+from sluice.gold.opened_files import digests
 from sluice.lakehouse.contract.model import Contract, Gold, digest_of
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateScope, ScopeKind
 from sluice.lakehouse.run import SQL_EDITION, Run
-from sluice.lakehouse.tables.data_files import file_digest
 from sluice.lakehouse.tables.table import Commit, Table
 
 SILVER_VERSION, DEFINITION, EDITION, FILES = "silver_version", "definition", "sql_edition", "files_read"
@@ -28,7 +27,9 @@ class Model:
     lookups: Sequence[Table]
     function: user_code.Function | None
     digest: str  # changes when the same silver rows could give other gold rows
-    files_read: set[str] = field(default_factory=set)  # by the function, once it has been called
+    files_read: set[str] = field(
+        default_factory=set
+    )  # by the function's modules, and by itself once it has been called
 
     @cached_property
     def built_from(self) -> int | None:
@@ -41,23 +42,25 @@ class Model:
     def is_behind(self) -> bool:
         return has_moved_on(self.source, self.built_from)
 
+    @property
+    def digest_with_files(self) -> str:
+        """With today's content of the files that the last build read."""
+        last = last_build(self.table)
+        return digest_of(self.digest, digests(json.loads(last.facts.get(FILES, "{}")) if last else ()))
+
     def scope(self, period: str | None = None) -> GateScope:
         return GateScope(ScopeKind.GOLD, self.table.name, period)
 
     def made(self, facts: Mapping[str, str]) -> bool:
         """Whether a version with these facts was built under this definition."""
         files = json.loads(facts.get(FILES, "{}"))
-        return facts.get(DEFINITION) == self.digest and files == _digests(files)
+        return facts.get(DEFINITION) == self.digest and files == digests(files)
 
     @property
     def facts(self) -> dict[str, str]:
-        files = {FILES: json.dumps(_digests(self.files_read))} if self.files_read else {}
+        files = {FILES: json.dumps(digests(self.files_read))} if self.files_read else {}
         versions = {f"{table.name}_version": str(table.version) for table in (self.source, *self.lookups)}
         return {**versions, DEFINITION: self.digest, EDITION: SQL_EDITION, **files}
-
-
-def _digests(paths: Iterable[str]) -> dict[str, str | None]:
-    return {path: file_digest(path)[:16] if os.path.isfile(path) else None for path in sorted(paths)}
 
 
 def last_build(table: Table) -> Commit | None:
@@ -79,18 +82,22 @@ def models_of(run: Run) -> list[Model]:
 
 
 def define(run: Run, name: str, silver_version: int | None = None) -> Model:
-    spec = run.contract.gold[name]
-    function = run.functions.get(name) or (_imported(run.contract, name, spec.function) if spec.function else None)
+    spec, read = run.contract.gold[name], set[str]()
+    function = run.functions.get(name) or (
+        _imported(run.contract, name, spec.function, read) if spec.function else None
+    )
     lookups = [lookup.digest for lookup in run.lookups.values()] if function else run.lookup_digests(spec.sql or "")
     silver = run.lake.silver.layout(silver_version)
     stated = spec.model_dump_json(exclude={"gates"}, exclude_defaults=True)
     columns = [f"{field.name} {field.type}" for field in silver.schema] if silver else []
     digest = digest_of(stated, function and user_code.digest(function, run.contract.folder), lookups, columns)
-    return Model(name, spec, run.lake.gold[name], run.lake.silver, list(run.lake.lookups.values()), function, digest)
+    return Model(
+        name, spec, run.lake.gold[name], run.lake.silver, list(run.lake.lookups.values()), function, digest, read
+    )
 
 
-def _imported(contract: Contract, name: str, address: str) -> user_code.Function:
+def _imported(contract: Contract, name: str, address: str, read: set[str]) -> user_code.Function:
     try:
-        return user_code.load(address, contract.folder)
+        return user_code.load(address, contract.folder, read)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise SluiceError(f"{contract.place('gold', name, 'function')}: {error}. Put it beside the contract.") from None

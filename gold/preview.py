@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sluice.gold.gates import Trial, side_totals
+from sluice.gold.gates import Trial, masked, side_totals
 from sluice.lakehouse.run import Run
 
 
@@ -24,6 +24,7 @@ def effects(run: Run, trials: Sequence[Trial]) -> list[Effect]:
         has_rows = gold.table.has_shape(built.layout)
         published = run.engine.read_table(gold.table.uri, gold.table.version) if has_rows else built.rows.limit(0)
         before = side_totals(run.contract, gold, built.within(published, built.scope.touched), "gold", built.inputs)
+        before, after = (masked(run.contract, gold, totals) for totals in (before, after))
         texts = {label: each.gold for label, each in gold.spec.reconcile.items()}
         found += [Effect(gold.table.name, texts.get(label, label), before[label], after[label]) for label in after]
     return found

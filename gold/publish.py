@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sluice.gold.build import Build
-from sluice.gold.gates import ROWS, Trial, results_of, side_totals, stops_among
+from sluice.gold.gates import ROWS, Trial, masked, results_of, side_totals, stops_among
 from sluice.gold.model import SILVER_VERSION
 from sluice.gold.partition_files import PartitionWrite, write_partitions
 from sluice.lakehouse.errors import SluiceError
@@ -63,5 +63,5 @@ def _read_back(run: Run, built: Build, gated: dict[str, Any]) -> dict[str, Any]:
         "version": table.version,
         SILVER_VERSION: run.lake.silver.version,
         "partitions": len({file.partition for file in table.files()}) if built.partitioning else None,
-        **{name: json_value(value) for name, value in found.items()},
+        **{name: json_value(value) for name, value in masked(run.contract, built.gold, found).items()},
     }

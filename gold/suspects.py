@@ -1,5 +1,7 @@
 """Finding the deliveries that stop gold, by building it without them."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +10,7 @@ from sluice.gold.gates import Trial, stops_among, try_tables
 from sluice.gold.model import SILVER_VERSION
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse.gates import COMPUTABLE, GateResult
-from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.table import ABSENT
 
@@ -19,6 +21,21 @@ class Suspect:
 
     came: list[Delivery] = field(default_factory=list)
     went: list[Delivery] = field(default_factory=list)
+
+    def last_step(self, ledger: Ledger) -> Suspect:
+        """Where silver took several changes before gold saw any, the one before the last may be good."""
+        since: dict[str, Delivery] = {}
+        for event in ledger.events:
+            if event.delivery not in since or since[event.delivery].state is not event.state:
+                since[event.delivery] = event
+        files = [each for each in (*self.came, *self.went) if not each.parent]
+        if not files:
+            return self
+        last = max((since[each.delivery] for each in files), key=lambda event: event.event)
+        then = [each for each in since.values() if each.recorded_at == last.recorded_at and not each.parent]
+        here = [ledger.deliveries[e.delivery] for e in then if (e.period or e.path) == (last.period or last.path)]
+        came, went = ([each for each in here if each.state is state] for state in (State.ACCEPTED, State.SUPERSEDED))
+        return self if {each.delivery for each in here} == {each.delivery for each in files} else Suspect(came, went)
 
     @property
     def label(self) -> str:

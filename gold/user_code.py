@@ -1,4 +1,4 @@
-"""A user's function, and all that its result depends on: modules, their values, and the files that it opens."""
+"""A user's function, and all that its result depends on: modules and their values."""
 
 import ast
 import contextlib
@@ -9,34 +9,32 @@ import importlib.util
 import inspect
 import os
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+from sluice.gold.opened_files import is_own, noting
 from sluice.lakehouse.contract.model import digest_of
 
 Function = Callable[..., Any]
 _PLAIN = (str, bytes, int, float, Decimal, date, timedelta, type(None))
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
-_OF_THE_SYSTEM = (*_INSTALLED, "/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
 _NEVER_THE_USERS = {*sys.stdlib_module_names, "pyspark", "sluice", ""}
 _imported_here: set[str] = set()
-_opened: ContextVar[set[str] | None] = ContextVar("opened", default=None)
 
 
-def load(address: str, folder: str) -> Function:
+def load(address: str, folder: str, files_read: set[str]) -> Function:
     """Afresh, since `watch` and the console outlive an edit."""
     while _imported_here:
         sys.modules.pop(_imported_here.pop(), None)
     importlib.invalidate_caches()
     module, _, attribute = address.partition(":")
     with importing_from(folder) as before:
-        function: Function = getattr(importlib.import_module(module), attribute)
-        _note_imported(name for name, path in _modules(module).items() if _is_own(path) and name not in before)
+        with noting(files_read):
+            function: Function = getattr(importlib.import_module(module), attribute)
+        _note_imported(name for name, path in _modules(module).items() if is_own(path) and name not in before)
     return function
 
 
@@ -53,7 +51,7 @@ def importing_from(folder: str) -> Iterator[set[str]]:
         sys.dont_write_bytecode = writes_none
         sys.path.remove(folder)
         paths = {name: getattr(sys.modules.get(name), "__file__", None) for name in set(sys.modules) - before}
-        _note_imported(name for name, path in paths.items() if _is_own(path) and str(path).startswith(folder + os.sep))
+        _note_imported(name for name, path in paths.items() if is_own(path) and str(path).startswith(folder + os.sep))
 
 
 def _note_imported(names: Iterable[str]) -> None:
@@ -86,8 +84,10 @@ def _described(value: Any, seen: set[int]) -> object:
         return [_described(part, seen) for part in (value.__func__, value.__self__)]
     if inspect.isfunction(value):
         return _described_function(value, seen)
+    if isinstance(value, SimpleNamespace):
+        return _described(vars(value), seen)
     module = value if inspect.ismodule(value) else inspect.getmodule(value if inspect.isclass(value) else type(value))
-    if not (module and _is_own(getattr(module, "__file__", None))):
+    if not (module and is_own(getattr(module, "__file__", None))):
         return None
     state = {name: each for name, each in getattr(value, "__dict__", {}).items() if not name.startswith("__")}
     return _sources(module.__name__, seen), [(name, _described(each, seen)) for name, each in state.items()]
@@ -95,7 +95,7 @@ def _described(value: Any, seen: set[int]) -> object:
 
 def _described_function(function: Any, seen: set[int]) -> object:
     """With the values that it names, which may have come from a file or the environment."""
-    if not _is_own(function.__code__.co_filename):
+    if not is_own(function.__code__.co_filename):
         return function.__qualname__, _sources(function.__module__, seen), _described(vars(function), seen)
     codes, names = [function.__code__], set[str]()
     while codes:
@@ -116,7 +116,7 @@ def _sources(module: str, seen: set[int]) -> list[tuple[str, object]]:
     seen.add(id(module))
     found = _modules(module).items()
     return [
-        (name, Path(path).read_bytes() if _is_own(path) else _version(name) or Path(path).read_bytes())
+        (name, Path(path).read_bytes() if is_own(path) else _version(name) or Path(path).read_bytes())
         for name, path in sorted(found)
     ]
 
@@ -132,7 +132,7 @@ def _modules(first: str) -> dict[str, str]:
         coming.append(name.rpartition(".")[0])
         if path := _file_of(name):
             found[name] = path
-            coming += _imports(name, path) if path.endswith(".py") and (_is_own(path) or not _version(name)) else ()
+            coming += _imports(name, path) if path.endswith(".py") and (is_own(path) or not _version(name)) else ()
     return found
 
 
@@ -156,45 +156,9 @@ def _imports(module: str, path: str) -> Iterator[str]:
             yield from (base, *(f"{base}.{each.name}" for each in node.names))
 
 
-def _is_own(path: str | None) -> bool:
-    return path is not None and not path.startswith(_INSTALLED) and "/site-packages/" not in path
-
-
 @functools.cache
 def _version(module: str) -> str | None:
     try:
         return importlib.metadata.version(module.partition(".")[0])
     except importlib.metadata.PackageNotFoundError:
         return None
-
-
-@contextlib.contextmanager
-def noting_files(opened: set[str]) -> Iterator[None]:
-    """Adds the files that Python code opens for reading meanwhile."""
-    _listen()
-    token = _opened.set(opened)
-    try:
-        yield
-    finally:
-        _opened.reset(token)
-
-
-@functools.cache
-def _listen() -> None:
-    def hear(event: str, details: tuple[Any, ...]) -> None:
-        if (
-            event == "open"
-            and (opened := _opened.get()) is not None
-            and details[1] == "r"
-            and not isinstance(details[0], int)
-        ):
-            path = os.path.abspath(os.fsdecode(details[0]))
-            if (
-                _is_own(path)
-                and not path.startswith(_OF_THE_SYSTEM)
-                and not path.endswith(".pyc")
-                and os.path.isfile(path)
-            ):
-                opened.add(path)
-
-    sys.addaudithook(hear)

@@ -13,8 +13,9 @@ from typing import Any
 
 from sluice.lakehouse.contract.model import Contract, Gate, digest_of, settings_of
 from sluice.lakehouse.contract.period import Period
+from sluice.lakehouse.contract.sensitive import may_show_a_value
 from sluice.lakehouse.engines.base import Engine
-from sluice.lakehouse.gates import MASK, GateResult, GateScope, judge
+from sluice.lakehouse.gates import MASK, GateResult, GateScope, ScopeKind, judge
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
 from sluice.lakehouse.ledger.runs import Command, RunLog, Status
 from sluice.lakehouse.sql.text import mentioned
@@ -54,6 +55,10 @@ class Run:
         """The deliveries whose state this run has recorded."""
         own = (event.delivery for event in self.ledger.events if event.run_id == self.author.run_id)
         return [self.ledger.deliveries[name] for name in dict.fromkeys(own)]
+
+    def waives(self, held: Delivery, named: Collection[str] | None) -> bool:
+        """Where a run has `named` its deliveries by their paths, its waivers release no others."""
+        return bool(set(held.stopped_by) & set(self.waivers)) and (named is None or held.path in named)
 
     def scratch(self) -> str:
         """A new restricted folder, which is removed when the run ends."""
@@ -95,8 +100,8 @@ class Run:
 
     def judge(self, name: str, gate: Gate, observed: Any, scope: GateScope, waived: Collection[str] = ()) -> GateResult:
         result = judge(name, gate, observed, self._history(name) if gate.near_median else ())
-        # A count tells nothing of a value. Any other aggregate of a sensitive column may be one.
-        if mentioned(gate.text, self.contract.sensitive) and not re.match(r"\s*count|$", gate.measure or "", re.I):
+        gold = scope.name.removeprefix("gold/") if scope.kind is ScopeKind.GOLD else None
+        if may_show_a_value(self.contract, gate.measure, gold):
             result = replace(result, observed=MASK)
         return replace(result, scope=scope, waived=not result.passed and (name in self.waivers or name in waived))
 

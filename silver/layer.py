@@ -11,7 +11,6 @@ from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.stops import UNTOUCHED, refusal, stopped
 from sluice.lakehouse.tables.lookups import keep_lookups
-from sluice.silver.modes import mode_of
 from sluice.silver.modes.base import Request
 from sluice.silver.plan import Plan, group_of, make_plan
 
@@ -20,9 +19,7 @@ if TYPE_CHECKING:
     from sluice.silver.route.commit import Routed
 
 
-def update_silver(run: Run, request: Request | None = None) -> Outcome:
-    """Without a request, it takes what waits."""
-    request = request or mode_of(run).waiting()
+def update_silver(run: Run, request: Request) -> Outcome:
     unread = [delivery for delivery in request.arriving if delivery.rows is None]
     if unread and request.periods <= {delivery.period for delivery in unread}:
         return stopped(run.contract.feed, Outcome(list(map(refusal, unread))), UNTOUCHED)
@@ -40,6 +37,8 @@ def update_silver(run: Run, request: Request | None = None) -> Outcome:
     if (reconciled := accounted(run.lake, plan, routed)).stops:
         return gated + stopped(run.contract.feed, Outcome([reconciled]), UNTOUCHED)
     commit_routed(run.lake, run.author, routed)
+    for released in (each for each in plan.arriving if each.state is State.HELD):
+        run.tell(f"{released.label} was held, and has now entered silver.")
     run.record([*(replace(each, leaving=False) for each in plan.leaving), *_accepted(run, plan, judgement, routed)])
     new = [] if request.returning else [run.ledger.deliveries[each.delivery] for each in plan.arriving]
     return gated + Outcome([reconciled], accepted=new)

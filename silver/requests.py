@@ -13,7 +13,16 @@ def withdrawal(run: Run, name: str) -> Request:
     if delivery.state is State.WITHDRAWN:
         run.tell(f"{delivery.label} is withdrawn already.")
         return Request()
-    return Request(leaving=[replace(delivery, state=State.WITHDRAWN, cause="It was withdrawn.", note=run.note)])
+    leaving = [delivery]
+    if not delivery.digest.startswith(name.lower()):
+        # A file's name stands for its held version too, which a later edit or waiver would else let in.
+        held = run.ledger.in_state(State.HELD)
+        leaving += (each for each in held if each.path == delivery.path and not each.parent and each != delivery)
+    for each in leaving[1:]:
+        run.tell(f"The held version {each.delivery} of {each.path} is withdrawn with it.")
+    return Request(
+        leaving=[replace(e, state=State.WITHDRAWN, cause="It was withdrawn.", note=run.note) for e in leaving]
+    )
 
 
 def reinstatement(run: Run, name: str) -> Request:

@@ -51,17 +51,22 @@ class _TranslatingClient:
 
     def __init__(self, session: SparkSession, views: Mapping[str, View]) -> None:
         self._session, self._real = session, cast("Any", session).client
-        self._tables: dict[str, View | Callable[[], Frame]] = dict(views)
-        self._statement = Statement(self._tables, Meaning.SPARK)
+        # Spark looks a view up when a frame is made. Frames are numbered in that order.
+        self._views: list[tuple[int, str, View | Callable[[], Frame]]] = [(-1, *each) for each in views.items()]
+        self._strangers: list[str] = []
 
     def translated(self, relation: proto.Relation) -> tuple[str, Frame]:
         with refusing():
             frame = self._bound(relation)
-            require_known_tables(self._statement)
+            require_known_tables(self._statement_at(0))
             return printed(frame), frame
 
     def _bound(self, relation: proto.Relation) -> Frame:
-        return Plans(self._statement, self._local_view).bind(relation)
+        return Plans(self._statement_at, self._local_view).bind(relation)
+
+    def _statement_at(self, plan: int) -> Statement:
+        views = {name: view for since, name, view in self._views if since < plan}
+        return Statement(views, Meaning.SPARK, strangers=self._strangers)
 
     def _local_view(self, relation: proto.Relation) -> View:
         with _standing_in(self._session, self._real):
@@ -76,10 +81,8 @@ class _TranslatingClient:
 
     def execute_command(self, command: proto.Command, *_: object) -> tuple[None, dict[str, Any], None]:
         if command.HasField("create_dataframe_view"):
-            view, before = command.create_dataframe_view, dict(self._tables)
-            # A view may be defined by the one that it replaces.
-            statement = Statement(before, Meaning.SPARK, strangers=self._statement.strangers)
-            self._tables[view.name.casefold()] = lambda: Plans(statement, self._local_view).bind(view.input)
+            view, now = command.create_dataframe_view, logical.LogicalPlan._fresh_plan_id()
+            self._views.append((now, view.name.casefold(), functools.partial(self._bound, view.input)))
         elif not command.HasField("sql_command"):
             with refusing():
                 raise Unsupported(f"{command.WhichOneof('command_type')} in a function")

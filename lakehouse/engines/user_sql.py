@@ -7,8 +7,6 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyspark.errors import PySparkException
-
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.scope import View
 from sluice.lakehouse.sql.text import enclosed, mentioned
@@ -100,6 +98,8 @@ def _for_spark(session: SparkSession, source: Source) -> str:
 
 
 def _type_of(session: SparkSession, sql: str) -> Type:
+    from pyspark.errors import PySparkException  # Not before the engine has it: two threads cannot import pyspark.
+
     try:
         return row_type(session.range(0).selectExpr(sql)).items[0]
     except PySparkException:

@@ -10,12 +10,12 @@ import duckdb
 import pyarrow as pa
 
 from sluice.lakehouse import storage
+from sluice.lakehouse.contract.sensitive import sensitive_names
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
 from sluice.lakehouse.ledger.reveals import record_reveal
-from sluice.lakehouse.sql.text import mentioned
 from sluice.lakehouse.tables.data_files import python_values
-from sluice.lakehouse.tables.lake import LINE, RESCUED, Lake, stored_name
+from sluice.lakehouse.tables.lake import LINE, RESCUED, Lake
 from sluice.lakehouse.tables.table import Table
 
 
@@ -154,14 +154,9 @@ class Reader:
         return name
 
     def _sensitive_names(self, table: Table) -> set[str]:
-        contract = self.lake.contract
-        names = {spelling.casefold() for name in contract.sensitive for spelling in (name, stored_name(name))}
-        sql = next((contract.gold[name].sql for name, gold in self.lake.gold.items() if gold is table), None)
-        if sql and mentioned(sql, contract.sensitive):
-            from sluice.lakehouse.reader.dialect import columns_showing
-
-            names |= columns_showing(sql, names)
-        return names
+        return sensitive_names(
+            self.lake.contract, next((n for n, gold in self.lake.gold.items() if gold is table), None)
+        )
 
 
 def _remote_rows(table: Table, version: int | None) -> Any:

@@ -151,7 +151,7 @@ def _converted(value: Expr, to: Type, lenient: bool) -> Expr:
         return by("cast(@0 as binary)")
     if kind.name == to.name == "array":
         item = Variable(kind.items[0], f"_e{len(str(kind))}")
-        return Cast(to, f"transform({for_a_lambda('@0')}, @1 -> @2)", (value, item, cast(item, to.items[0], lenient)))
+        return Cast(to, f"transform({opaque('@0')}, @1 -> @2)", (value, item, cast(item, to.items[0], lenient)))
     raise Unsupported(f"a cast from {kind} to {to}")
 
 
@@ -160,8 +160,8 @@ def narrowed(form: str, to: Type, verb: str = "cast") -> str:
     return f"greatest({verb}({form} as {to}), cast(null as {to}))"
 
 
-def for_a_lambda(form: str) -> str:
-    """Sail loses track of a lambda that it moves or folds, and does neither to what is random."""
+def opaque(form: str) -> str:
+    """The same value, which Sail neither folds nor moves. It loses track of a lambda when it does."""
     return f"if(rand() < 2, {form}, null)"
 
 

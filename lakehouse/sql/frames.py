@@ -142,16 +142,17 @@ def with_windows(relation: Relation, values: Sequence[Expr]) -> tuple[Relation, 
 
 
 def projected(frame: Frame, items: Sequence[tuple[str, Expr]]) -> Frame:
-    """A column that passes under its own name stays the column of its table and its DataFrames."""
+    """A column that passes under its own name stays the column of its table and its DataFrames. Any other is new."""
     relation, values = with_windows(frame.relation, [value for _, value in items])
-    relation, columns = extended(relation, values)
-    known = {(each.name.casefold(), each.column): each for each in reversed(frame.fields)}
-    fields = [Field(name, columns[value]) for (name, _), value in zip(items, values, strict=True)]
-    kept = (
-        replace(known.get((each.name.casefold(), each.column), each), name=each.name, is_hidden=False)
-        for each in fields
-    )
-    return replace(frame, relation=relation, fields=tuple(kept))
+    known: dict[tuple[str, Expr], Field] = {
+        (each.name.casefold(), each.column): each for each in reversed(frame.fields)
+    }
+    fields, added = [], []
+    for (name, _), value in zip(items, values, strict=True):
+        field = known.get((name.casefold(), value)) or Field(name, Column.new(value.type))
+        fields.append(replace(field, name=name, is_hidden=False))
+        added += [] if field.column == value else [(field.column, value)]
+    return replace(frame, relation=Extend(relation, tuple(added)) if added else relation, fields=tuple(fields))
 
 
 def where(frame: Frame, test: Expr) -> Frame:
@@ -208,7 +209,8 @@ def joined(left: Frame, right: Frame, how: str, tests: Sequence[Expr]) -> Frame:
     fields = left.fields if how in ("left semi", "left anti") else (*left.fields, *right.fields)
     # Equalities stay apart from the rest, so that Sail can hash them.
     test = functools.reduce(lambda one, other: Expr(BOOLEAN, "(@0 and @1)", (one, other)), tests or [literal(True)])
-    return Frame(Join(left.relation, test, right.relation, how), fields, is_open=left.is_open or right.is_open)
+    # Where Spark broadcasts the right side, the left keeps its order.
+    return Frame(Join(left.relation, test, right.relation, how), fields, left.order, left.is_open or right.is_open)
 
 
 def union(frames: Sequence[Frame]) -> Frame:
@@ -243,7 +245,7 @@ def compared(left: Frame, right: Frame, keeps_shared: bool, keeps_repeats: bool)
     numbered = projected(both, [("", value) for value in (*counted, side)])
     *counted, side = (each.column for each in numbered.fields)
     seen = [resolve(name, [side]) for name in ("min", "max")]
-    relation, [*values, least, most] = grouped(numbered, counted, None, [*keys, *seen])
+    relation, [*values, least, most] = grouped(numbered, counted, None, [*counted[: len(keys)], *seen])
     test = resolve("<", [least, most]) if keeps_shared else resolve("=", [most, literal(0)])
     return _with_columns(left, Filter(relation, test), values)
 

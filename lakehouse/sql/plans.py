@@ -36,31 +36,37 @@ _METHODS = {"group_map": "applyInPandas", "co_group_map": "cogroup", "map_partit
 class Plans:
     """Each method binds the relation of its name, over its input if it has one."""
 
-    def __init__(self, statement: Statement, view_of: Callable[[Relation], View]) -> None:
-        self._statement, self._view_of = statement, view_of
+    def __init__(self, statement_at: Callable[[int], Statement], view_of: Callable[[Relation], View]) -> None:
+        """`statement_at` gives the views that there were when the DataFrame with an id was made."""
+        self._statement_at, self._view_of, self._plan = statement_at, view_of, 0
         self._seen: list[Field] = []
 
     def bind(self, message: Relation) -> Frame:
         kind = message.WhichOneof("rel_type") or ""
         part, step = getattr(message, kind), getattr(self, f"_{kind}", None)
+        self._plan = message.common.plan_id
         if kind == "local_relation":
             frame = frames.scan(self._view_of(message))
         elif step is None:
             raise Unsupported(f"the DataFrame method {_METHODS.get(kind, kind)}")
         else:
-            frame = step(part, self.bind(part.input)) if "input" in part.DESCRIPTOR.fields_by_name else step(part)
+            inputs = [self.bind(part.input)] if "input" in part.DESCRIPTOR.fields_by_name else []
+            self._plan = message.common.plan_id
+            frame = step(part, *inputs)
         fields = tuple(replace(each, plans=(message.common.plan_id, *each.plans)) for each in frame.fields)
         self._seen += fields
         return replace(frame, fields=fields)
 
     def _scope(self, frame: Frame | None = None) -> Scope:
-        return queries.scope_of(self._statement, frame)
+        return queries.scope_of(self._statement_at(self._plan), frame)
 
     def _with_dropped_columns(self, frame: Frame) -> Scope:
         """A filter or a sort may use a column that a select has left behind."""
         present = set(frame.relation.columns)
-        dropped = {each.name.casefold(): each for each in self._seen if each.column in present}
-        return replace(self._scope(frame), outer=self._scope(Frame(frame.relation, tuple(dropped.values()))))
+        dropped = {each.column: each for each in self._seen if each.column in present}.values()
+        latest = {each.name.casefold(): each for each in dropped}.values()
+        fields = tuple(replace(each, is_hidden=each not in latest) for each in dropped)
+        return replace(self._scope(frame), outer=self._scope(Frame(frame.relation, fields)))
 
     def _selected(self, frame: Frame, items: Sequence[exp.Expr], group: exp.Expr | None = None) -> Frame:
         listed: list[exp.Expr] = []

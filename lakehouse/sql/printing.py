@@ -47,7 +47,9 @@ def query(frame: Frame) -> str:
             raise Unsupported(f"the column {each.name} of type {each.column.type}")
     needed = [*(each.column for each in frame.shown), *(each.key for each in frame.order)]
     columns = ", ".join(f"{each.column.form} as {quoted(each.name)}" for each in frame.shown)
-    return f"select {columns} from ({_Printer().relation(frame.relation, needed)}){_order(frame.order)}"
+    return (
+        f"select {columns or '1 as _nothing'} from ({_Printer().relation(frame.relation, needed)}){_order(frame.order)}"
+    )
 
 
 def expression(value: Expr) -> str:
@@ -106,10 +108,13 @@ class _Printer:
             case Extend():
                 if not (added := {column: value for column, value in step.added if column in wanted}):
                     return self.relation(step.source, wanted)
+                shown |= {column.form: self.expression(v, isinstance(v, Window)) for column, v in added.items()}
                 if any(value.may_raise for value in added.values()):
                     # Sail computes a select before the filter under it, if it passes the filter's columns unchanged.
-                    shown = {name: f"greatest({name}, {name})" for name in shown}
-                shown |= {column.form: self.expression(v, isinstance(v, Window)) for column, v in added.items()}
+                    shown = {
+                        name: f"greatest({v}, {v})" if v.startswith("_c") and v.isidentifier() else v
+                        for name, v in shown.items()
+                    }
                 rest = source(step.source, *added.values())
             case Join():
                 left, right = (source(side, step.condition) for side in (step.source, step.right))

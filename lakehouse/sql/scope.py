@@ -70,6 +70,8 @@ class Scope:
             return self.variables[first], parts[1:]
         if plan is not None:
             own = [each for each in fields if plan in each.plans and each.name.casefold() == first]
+            if not own and self.outer:
+                return self.outer.find(parts, plan)
             nearest = min((each.plans.index(plan) for each in own), default=0)
             return _only([each.column for each in own if each.plans.index(plan) == nearest], parts, fields), parts[1:]
         if len(parts) > 1:

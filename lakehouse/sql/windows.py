@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sluice.lakehouse.sql.casts import cast, for_a_lambda
+from sluice.lakehouse.sql.casts import cast, opaque
 from sluice.lakehouse.sql.functions import resolve
 from sluice.lakehouse.sql.functions.aggregates import SUM_OF_DOUBLES
 from sluice.lakehouse.sql.functions.logic import comparable, condition
@@ -71,7 +71,7 @@ def windowed(keys: Sequence[Expr], order: Sequence[Sort], span: Span | None, agg
         raise Unsupported("this aggregate over a frame that moves")
     values = Call(DOUBLE, "coalesce(@0, 0D)", args[:1])
     listed = Window(array(DOUBLE), "collect_list(@0)" + over, (values, *args[1:]), len(keys))
-    form = f"case when @1 > 0 then aggregate({for_a_lambda('@0')}, 0D, (_sum, _next) -> _sum + _next) end"
+    form = f"case when @1 > 0 then aggregate({opaque('@0')}, 0D, (_sum, _next) -> _sum + _next) end"
     return Call(DOUBLE, form, (listed, Window(BIGINT, "count(@0)" + over, args, len(keys))))
 
 

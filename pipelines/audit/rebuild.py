@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from sluice.gold.aggregate import aggregate
 from sluice.gold.difference import differing_rows
-from sluice.gold.gates import side_totals
+from sluice.gold.gates import masked, side_totals
 from sluice.gold.model import EDITION, SILVER_VERSION, define, last_build
 from sluice.lakehouse.engines.queries import planning, running
 from sluice.lakehouse.gates import agree, shown
@@ -55,7 +55,8 @@ def gold_problems(run: Run) -> Iterator[str]:
         found = side_totals(run.contract, gold, published, "gold", inputs)
         expected = side_totals(run.contract, gold, inputs["silver"], "silver", inputs)
         for rule in (rule for rule in gold.spec.reconcile if not agree(found[rule], expected[rule])):
-            yield f"{label} fails {rule}: {shown(found[rule])}, and silver {version} has {shown(expected[rule])}."
+            has, wants = (shown(masked(run.contract, gold, totals)[rule]) for totals in (found, expected))
+            yield f"{label} fails {rule}: {has}, and silver {version} has {wants}."
         if gold.made(commit.facts) and not _may_vary(gold.spec.sql):
             with planning(label):
                 rows = differing_rows(published, aggregate(run.contract, run.engine, gold, inputs))

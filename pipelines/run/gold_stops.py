@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from sluice.lakehouse.stops import stopped
 from sluice.silver.layer import update_silver
 from sluice.silver.modes import mode_of
 from sluice.silver.modes.base import Request
+from sluice.silver.modes.period import require_one_period
 
 if TYPE_CHECKING:
     from sluice.gold.gates import Trial
@@ -24,13 +25,15 @@ if TYPE_CHECKING:
 NOBODY_AT_FAULT = "Gold is untouched. No new delivery is at fault, so check the contract and the lookups."
 
 
-def release(run: Run, models: Sequence[Model]) -> Outcome:
+def release(run: Run, models: Sequence[Model], named: Collection[str] | None) -> Outcome:
     """What gold held is tried again under a waiver, or when its SQL, its function or a lookup has changed."""
+    if named is None:
+        require_one_period(run)
     held = [
         each
         for each in run.ledger.in_state(State.HELD)
         if _was_held_by_gold(each) and not each.parent and (not run.period or each.period == run.period.name)
-        if each.judged_with != _judged_with(run, models) or set(each.stopped_by) & set(run.waivers)
+        if each.judged_with != _judged_with(run, models) or run.waives(each, named)
     ]
     periods = frozenset(each.period for each in held if each.period)
     return update_silver(run, Request(held, periods=periods)) if held else Outcome()
@@ -45,17 +48,20 @@ def hold_those_at_fault(run: Run, models: Sequence[Model], trials: Sequence[Tria
     if not found.at_fault:
         return stopped(run.contract.feed, Outcome(results), NOBODY_AT_FAULT)
     is_news = bool(run.period or run.note) or not all(_was_held_before(run.ledger, each) for each in found.at_fault)
-    taken_back = _take_back(run, models, found.at_fault)
-    stops = [_naming(run, suspect, result) for suspect, failed in found.at_fault.items() for result in failed]
+    at_fault = {suspect.last_step(run.ledger): failed for suspect, failed in found.at_fault.items()}
+    is_more_left = found.cleared or at_fault.keys() != found.at_fault.keys()
+    taken_back = _take_back(run, models, at_fault)
+    stops = [_naming(run, suspect, result) for suspect, failed in at_fault.items() for result in failed]
     periods = {each.period for suspect in found.at_fault for each in (*suspect.came, *suspect.went)}
-    if is_news and (mode_of(run).is_the_runs_own(periods) or not found.cleared):
+    if is_news and (mode_of(run).is_the_runs_own(periods) or not is_more_left):
         gates = [*(result for result in results if not result.stops), *stops]
         return taken_back + stopped(run.contract.feed, Outcome(gates), "Gold is untouched, and silver is as it was.")
     return taken_back + Outcome(stops)
 
 
 def _judged_with(run: Run, models: Sequence[Model]) -> str:
-    return f"{run.gates_digest}:{digest_of([gold.digest for gold in models])}"
+    inputs = [model.digest_with_files for model in models], [lookup.digest for lookup in run.lookups.values()]
+    return f"{run.gates_digest}:{digest_of(inputs)}"
 
 
 def _was_held_by_gold(event: Delivery) -> bool:

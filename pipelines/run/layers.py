@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from sluice.bronze.layer import follow_the_columns, update_bronze
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 
 def run_layers(run: Run, source: Source, holds: bool = True) -> Iterator[Outcome]:
     yield (landed := bronze_layer(run, source))
-    yield (routed := silver_layer(run))
+    yield (routed := silver_layer(run, named=set(landed.offered)))
     yield stop_if_all_were_refused(run, landed + routed)
-    yield gold_layer(run, holds=holds)
+    yield gold_layer(run, named=set(landed.offered), holds=holds)
 
 
 def bronze_layer(run: Run, source: Source) -> Outcome:
@@ -35,17 +35,20 @@ def bronze_layer(run: Run, source: Source) -> Outcome:
         return update_bronze(run, source, mode_of(run))
 
 
-def silver_layer(run: Run, request: Request | None = None) -> Outcome:
+def silver_layer(run: Run, request: Request | None = None, named: Collection[str] | None = None) -> Outcome:
+    """Without a request, it takes what waits."""
     with run.stage("silver"):
         follow_the_columns(run)
-        return update_silver(run, request)
+        return update_silver(run, request or mode_of(run).waiting(named))
 
 
-def gold_layer(run: Run, backfill: Backfill | None = None, holds: bool = True) -> Outcome:
+def gold_layer(
+    run: Run, backfill: Backfill | None = None, named: Collection[str] | None = (), holds: bool = True
+) -> Outcome:
     """Unless it `holds` the deliveries at fault, a failed gate stops them all."""
     with run.stage("gold"):
         models = models_of(run) if run.lake.silver.version != ABSENT else []
-        outcome = release(run, models)
+        outcome = release(run, models, named)
         while not outcome.stop and (behind := [model for model in models if backfill or model.is_behind]):
             run.engine.warm()
             from sluice.gold.gates import stops_among, try_tables

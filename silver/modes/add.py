@@ -29,13 +29,13 @@ class AddMode(LoadMode):
     def takes_the_place_of(self, new: Delivery, earlier: Delivery, arrivals: Arrivals) -> bool:
         return earlier.path == new.path
 
-    def waiting(self) -> Request:
+    def waiting(self, named: Collection[str] | None) -> Request:
         run = self.run
         held = [
             each
             for each in run.ledger.in_state(State.HELD)
             if each.rows is not None and not each.parent
-            if not (each.judged_with or "").startswith(run.gates_digest) or set(each.stopped_by) & set(run.waivers)
+            if not (each.judged_with or "").startswith(run.gates_digest) or run.waives(each, named)
         ]
         return Request([*held, *run.ledger.in_state(State.PENDING)])
 

@@ -45,7 +45,7 @@ class LoadMode(ABC):
     def takes_the_place_of(self, new: Delivery, earlier: Delivery, arrivals: Arrivals) -> bool: ...
 
     @abstractmethod
-    def waiting(self) -> Request:
+    def waiting(self, named: Collection[str] | None) -> Request:
         """What bronze left for silver, and what was held but may pass now."""
 
     @abstractmethod

@@ -6,9 +6,17 @@ from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateScope, ScopeKind
 from sluice.lakehouse.ledger.arrivals import Arrivals
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
+from sluice.lakehouse.run import Run
 from sluice.silver.modes.base import Group, LoadMode, Request
 
 _LEFT_OUT = "Other files were given for its period."
+
+
+def require_one_period(run: Run) -> None:
+    """A waiver is given for what someone has looked at."""
+    held = sorted({each.period for each in run.ledger.in_state(State.HELD) if each.period and run.waives(each, None)})
+    if len(held) > 1 and not run.period:
+        raise SluiceError(f"This waiver would release {', '.join(held)}. Say which with --period.")
 
 
 class PeriodMode(LoadMode):
@@ -41,8 +49,9 @@ class PeriodMode(LoadMode):
     def takes_the_place_of(self, new: Delivery, earlier: Delivery, arrivals: Arrivals) -> bool:
         return earlier.digest not in arrivals.digests.values()
 
-    def waiting(self) -> Request:
+    def waiting(self, named: Collection[str] | None) -> Request:
         run, ledger = self.run, self.run.ledger
+        require_one_period(run)
         states = (State.PENDING, State.HELD) if run.waivers else (State.PENDING,)
         given = [each for each in ledger.deliveries.values() if each.state in states or each.leaving]
         periods = {run.period.name} if run.period else {e.period for e in given if e.period and not e.parent}

@@ -43,7 +43,7 @@ def outcome(frame_of):
             raise
         return Outcome(error=" ".join(str(error).split())[:300], is_about_rows=is_about_rows(error))
     rows = zip(*(_plain(column) for column in table.columns), strict=True)
-    return Outcome(frame.dtypes, sorted(rows, key=_rank))
+    return Outcome(frame.dtypes, sorted(rows, key=lambda row: (_rank(row), repr(row).replace("-0.0,", "0.0,"))))
 
 
 def _plain(column):

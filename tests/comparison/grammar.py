@@ -79,6 +79,7 @@ bround({I}, {places}); {cast}({N} as {whole}); try_cast({S} as int); cast({S} as
 ({I} & {I}); ({I} | {I}); ({I} ^ {I}); ~ {I}; shiftleft({I}, {small}); shiftright({I}, {small}); ({I} << 2); ({I} >> 1)
 zeroifnull({I}); nullifzero({I}); length({S}); len({S}); char_length({S}); character_length({S}); octet_length({S})
 bit_length({S}); ascii({S}); instr({S}, {S}); locate({S}, {S}); position({S} in {S}); find_in_set({S}, {S})
+locate({S}, {S}, {small})
 levenshtein({S}, {S}); regexp_count({S}, {splitter}); size({A}); cardinality({A}); array_size({A}); hash({I}, {S}, {D})
 year({D}); quarter({D}); month({T}); day({D}); dayofmonth({T}); dayofyear({D}); weekofyear({D}); dayofweek({D})
 weekday({D}); hour({T}); minute({T}); second({T}); datediff({D}, {D}); date_diff({T}, {D}); unix_date({D})
@@ -148,6 +149,7 @@ cast({T} as date); to_date({T}); date({T}); try_cast({S} as date); to_date({S});
 try_to_date({S}, {read}); date_add({D}, {small}); dateadd({T}, {small}); date_sub({D}, {small}); {D} {sign} {small}
 {D} {sign} {days}; add_months({D}, {small}); last_day({D}); next_day({D}, 'Mon'); next_day({D}, 'sunday')
 trunc({D}, {trunc}); trunc({T}, {trunc}); make_date(2024, {small}, 30); make_date(year({D}), month({D}), 1)
+array_max(sequence({D}, date'2024-03-30', interval 1 month))
 date_from_unix_date({small}); array_max(sequence({D}, date'2024-03-01', interval 1 day))
 """,
     "T": """

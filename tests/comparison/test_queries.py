@@ -25,6 +25,7 @@ select g, b1, count(*) as n from t group by g, b1 with rollup
 select g, b1, count(*) as n from t group by grouping sets ((g), (g, b1), ())
 select g, b1, s3, count(*) as n from t group by g, rollup(b1, s3)
 select count(*) as n, sum(m1) as m, max(x1) as x, avg(i1) as i from t where id < 0
+select a, b, count(*) as n from (select g as a, g as b from t) group by grouping sets ((a), (b))
 select count(*) as n from t having count(*) > 1
 select count(distinct g) as a, count(distinct s3) as b, sum(distinct i1) as c, count(*) as d from t
 select sum(cast(m1 as int)) over () as a, sum(cast(m1 as double)) over () as b, sum(m1) over () as c from t
@@ -83,7 +84,20 @@ FUNCTIONS = [
     lambda t: t.join(t.sparkSession.createDataFrame([(1, "one")], "g int, word string"), "g").select("id", "word"),
     lambda t: t.cache().createOrReplaceTempView("own") or t.sparkSession.sql("select weekday(d1) as v from own"),
     lambda t: t.select(F.transform(F.array("i1", "g"), lambda each: each * 1.5).alias("a"), F.expr("-g as minus")),
+    lambda t: t.withColumn("copy", t.g).fillna({"copy": 9}).select("g", "copy"),
+    lambda t: t.select("id", "m1").withColumn("gross", t.m1).drop(t.m1),
+    lambda t: t.select("id", "i1").withColumn("i1", t.i1 * 100).where(t.i1 > 5),
+    lambda t: t.select(
+        F.lit(t.isEmpty()).alias("e"), F.lit(t.limit(0).isEmpty()).alias("f"), F.locate("a", "s1").alias("l")
+    ),
+    lambda t: t.select("id", F.nth_value("m1", 2).over(W.partitionBy("g").orderBy("id")).alias("v")),
+    lambda t: under_one_name(t, "g = 1").union(under_one_name(t, "g = 2")).union(t.select("id")),
 ]
+
+
+def under_one_name(rows, test):
+    rows.where(test).createOrReplaceTempView("t")
+    return rows.sparkSession.sql("select id from t").union(rows.sparkSession.table("t").select("id"))
 
 
 @pytest.fixture(scope="module")

@@ -28,6 +28,7 @@ def feed(tmp_path):
         ("from own_package import rate", "pass", "own_package/inner.py"),
         ("import importlib\nrates = importlib.import_module('own_rates')", "rate = rates.rate", "own_rates.py"),
         ("rate = open(__file__ + '.txt').read()[-2:].strip()", "pass", "own_gold.py.txt"),
+        ("import pandas\nr = pandas.read_csv(__file__ + '.txt')", "rate = r.columns[0][-1]", "own_gold.py.txt"),
         ("", "rate = open(__file__ + '.txt').read()[-2:].strip()", "own_gold.py.txt"),
     ],
 )
@@ -42,6 +43,17 @@ def test_a_change_in_what_a_function_imports_or_opens_rebuilds_its_table(feed, t
         assert feed.column("gold/t", "tax") == [100 * rate]
         assert feed.run().status == "unchanged"
         assert "another definition" not in feed("audit verify").err
+
+
+@pytest.mark.parametrize("looks", ["len(glob.glob(__file__ + '.d/*'))", "int(os.path.exists(__file__ + '.d/new'))"])
+def test_so_does_a_file_that_it_looked_for_and_that_has_come(feed, looks):
+    (feed.folder / "own_gold.py").write_text("import glob, os\n" + TAXED.replace("@", f"rate = {looks}"))
+    (feed.folder / "own_gold.py.d").mkdir()
+    feed.run()
+    assert feed.run().status == "unchanged"
+    (feed.folder / "own_gold.py.d/new").touch()
+    feed.run()
+    assert feed.column("gold/t", "tax") == [100]
 
 
 def taxed_at(rate, silver, lookups):

@@ -193,3 +193,65 @@ def test_a_table_that_cannot_be_written_leaves_the_others_uncommitted(feed):
     land(feed, "2.csv", ("b", 2, 2, 1, "b"))
     feed.run(expect=1)
     assert revenue(feed) == {1: 1} and not held(feed)
+
+
+def test_a_waiver_releases_only_the_files_that_the_run_names(feed):
+    land(feed, "1.csv", ("a", 1, 1))
+    wrong, real, also_real = (land(feed, f"{day}.csv", (f"k{day}", day, 999)) for day in (2, 3, 4))
+    feed.run()
+    waiver = ("--waive", "output.cap", *NOTE)
+    assert f"{real} was held, and has now entered silver" in feed("run", "--files", real, *waiver).err
+    feed("withdraw", also_real.name, "--undo", *waiver)
+    wrong.unlink()
+    feed.run(*waiver)
+    assert revenue(feed) == {1: 1, 3: 999, 4: 999} and held(feed) == ["2.csv"]
+
+
+def test_a_waiver_for_several_held_periods_must_name_one(tmp_path):
+    feed = Feed(tmp_path, CONTRACT + "period: {column: day, every: day}\n")
+    for day in (1, 2):
+        feed("run", "--period", f"2024-03-0{day}", "--files", land(feed, f"{day}.csv", (f"k{day}", day, 999)), expect=2)
+    for layer in ("silver", "gold"):
+        assert "Say which with --period" in feed(layer, "--waive", "output.cap", *NOTE, expect=1).err
+
+
+def test_a_withdrawn_file_does_not_come_back_by_its_held_version(feed):
+    land(feed, "1.csv", ("a", 1, 1))
+    feed.run()
+    land(feed, "1.csv", ("a", 1, 999))
+    feed.run(expect=2)
+    feed("withdraw", "1.csv", *NOTE)
+    feed.edit("max: 100", "max: 1000")
+    feed.run("--waive", "output.not_empty", *NOTE)
+    assert revenue(feed) == {}
+
+
+def test_of_two_versions_that_gold_never_saw_the_good_one_publishes(feed):
+    land(feed, "1.csv", ("a", 1, 1))
+    feed.run()
+    for amount in (2, 999):
+        feed("bronze", "--files", land(feed, "1.csv", ("a", 1, amount)))
+        feed("silver")
+    assert feed("gold").summary["failed_critical"] == ["output.cap"]
+    assert revenue(feed) == {1: 2}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "{sql: 'from silver select n', gates: {g: {measure: count_if(n not in (select n from known)), max: 0}}}",
+        "{function: 'own_known:known', reconcile: {recon.n: {gold: count(*), silver: count(*)}}}",
+    ],
+)
+def test_a_mended_file_that_only_a_gate_or_a_function_reads_releases_it(tmp_path, table):
+    lookups = "lookups: {known: {path: known.csv, key: n, columns: {n: int}}}" if "known)" in table else ""
+    feed = Feed(tmp_path, f"feed: f\ncolumns: {{n: int}}\n{lookups}\ngold: {{t: {table}}}\n")
+    known = f"open({str(tmp_path / 'known.csv')!r}).read().split()[1:]"
+    (tmp_path / "own_known.py").write_text(f"def known(silver, _): return silver.where(silver.n.isin({known}))")
+    (tmp_path / "known.csv").write_text("n\n1\n")
+    for number in (1, 2):
+        feed.land(f"{number}.csv", f"n\n{number}\n")
+        feed.run(expect=2 * (number - 1))
+    (tmp_path / "known.csv").write_text("n\n1\n2\n")
+    feed.run()
+    assert feed.column("gold/t", "n") == [1, 2]

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +13,8 @@ from tests.feeds import SLUICE, payments_csv, process, revenue, sluice
 
 def test_the_demo_needs_no_java(tmp_path):
     result = process(SLUICE, "demo", cwd=tmp_path, env={"PATH": "", "HOME": str(tmp_path)})
-    assert "published" in result.err and "input.volume on 2024Q1: observed 61,000" in result.err
+    assert "published" in result.out and re.search(r"input.volume +critical +61,000", result.out)
+    assert " 312,000 " in result.out and " 0.000229508 " in result.out and "--lake" not in result.out + result.err
     assert "(aborted) left gold unchanged" in result.out
     assert not list(tmp_path.iterdir())
 
@@ -59,6 +61,8 @@ def test_questions_and_idle_runs_start_no_engine(payments):
         payments.arguments("maintain"),
     ]
     script = f"import sys; from sluice.pipelines.cli.main import main; assert not any(map(main, {commands!r}))\n"
+    # An engine starts in another thread, and two threads cannot import pyspark at once.
+    script += "import sluice.gold.publish, sluice.pipelines.run.stewarding, sluice.silver.route.commit\n"
     process(sys.executable, "-c", script + "assert not {'pyspark', 'pysail'} & set(sys.modules)")
 
 

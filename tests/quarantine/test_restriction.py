@@ -118,3 +118,22 @@ def test_sensitive_columns_are_masked_until_a_recorded_reveal(payments):
 def test_sql_only_reads_the_feed(payments, query):
     payments.run()
     assert "error:" in payments("sql", query, expect=1).err
+
+
+def test_a_gate_or_a_reconciliation_on_gold_shows_no_sensitive_value(tmp_path):
+    feed = Feed(
+        tmp_path,
+        """
+        feed: f
+        columns: {salary: {type: int, sensitive: true}}
+        gold:
+          t:
+            sql: select max(salary) as top from silver
+            reconcile: {recon.top: {gold: max(top), silver: max(salary)}}
+            gates: {output.top: {measure: max(top), max: 1, level: warn}}
+        """,
+    )
+    feed.land("1.csv", "salary\n876543219\n")
+    result = feed.run()
+    assert result.gate("recon.top")["passed"]
+    assert "543219" not in (result.out + result.err + str(feed.sql("from runs"))).replace(",", "")

@@ -200,6 +200,8 @@ functions.add("lead", _shifted, "lead")
 
 
 @functions.named("nth_value")
-def nth_value(value: Expr, position: Expr) -> Expr:
+def nth_value(value: Expr, position: Expr, ignores_nulls: Expr | None = None) -> Expr:
+    if ignores_nulls not in (None, literal(False)):
+        raise Unsupported("IGNORE NULLS")
     form = f"nth_value(@0, {whole_of(position, 'a position')})"
     return Aggregate(value.type, form, (value,), sees_nulls=True, needs_window=True)

@@ -1,6 +1,6 @@
 """The arithmetic operators. Sail lets whole numbers wrap round, and cuts quotients short."""
 
-from sluice.lakehouse.sql.casts import alike, cast, narrowed
+from sluice.lakehouse.sql.casts import alike, cast, narrowed, opaque
 from sluice.lakehouse.sql.functions import times
 from sluice.lakehouse.sql.functions.logic import operands
 from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
@@ -119,6 +119,8 @@ def _dividing(kind: Type, form: str, one: Expr, other: Expr, lenient: bool, over
         return Call(kind, form, (one, other), raises=overflows > lenient)
     guard = "@1 <> @2" if lenient else "@1 <> @2 or @0 is not null"
     guarded = form.replace("@1", f"case when {guard} then @1 end")
+    # Sail would not compute a divisor that may raise under a null that it can foresee.
+    one = Call(one.type, opaque("@0"), (one,)) if other.may_raise else one
     return Call(kind, guarded, (one, other, zero(other.type)), raises=not lenient)
 
 

@@ -1,11 +1,23 @@
 """Arrays, maps and structs."""
 
-from sluice.lakehouse.sql.casts import alike, cast, error, for_a_lambda, implicit
+from sluice.lakehouse.sql.casts import alike, cast, error, implicit, opaque
 from sluice.lakehouse.sql.functions.logic import case, comparable, compare, condition
 from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
 from sluice.lakehouse.sql.literals import literal, text_of
 from sluice.lakehouse.sql.tree import Call, Expr, Literal
-from sluice.lakehouse.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, VOID, Type, Unsupported, array, common_type
+from sluice.lakehouse.sql.types import (
+    BIGINT,
+    BOOLEAN,
+    DATE,
+    INT,
+    MICROS,
+    STRING,
+    VOID,
+    Type,
+    Unsupported,
+    array,
+    common_type,
+)
 
 functions = Functions("""
 array_join(array<string>, string) -> string
@@ -13,6 +25,7 @@ array_join(array<string>, string, string) -> string = case when @2 is not null t
 """)
 LAMBDA = "(@0 -> @1)"
 MAP = "map"
+_DAILY, _MONTHLY = ("interval day", MICROS["day"]), ("interval month", 1)
 
 
 def item_type(value: Expr) -> Type:
@@ -82,7 +95,11 @@ def element(first: int, lenient: bool, value: Expr, key: Expr) -> Expr:
     fault = "@1 = 0" if first and lenient else "false" if lenient else "@1 is not null"
     found = f"try_element_at(@0, cast(coalesce(nullif(@1 + {1 - first}, 0L), 1L) as int))"
     outside = f"when @0 is not null and {fault} then {error('INVALID_ARRAY_INDEX', kind)}"
-    return Call(kind, f"case when {inside} then {found} {outside} end", (value, position), raises=fault != "false")
+    # Spark computes the array even for a position that no array has.
+    first_of_all = f"when size({opaque('@0')}) < -1 then null " if value.may_raise else ""
+    return Call(
+        kind, f"case {first_of_all}when {inside} then {found} {outside} end", (value, position), raises=fault != "false"
+    )
 
 
 functions.add("[]", element, 0, False)
@@ -99,20 +116,20 @@ def _lambda(value: Expr, function: Expr) -> tuple[Expr, Expr, Expr]:
 
 @functions.named("transform")
 def transform(value: Expr, function: Expr) -> Expr:
-    return Call(array(function.type), f"transform({for_a_lambda('@0')}, @1 -> @2)", _lambda(value, function))
+    return Call(array(function.type), f"transform({opaque('@0')}, @1 -> @2)", _lambda(value, function))
 
 
 @functions.named("filter")
 def kept(value: Expr, function: Expr) -> Expr:
     value, item, test = _lambda(value, function)
-    return Call(value.type, f"filter({for_a_lambda('@0')}, @1 -> coalesce(@2, false))", (value, item, condition(test)))
+    return Call(value.type, f"filter({opaque('@0')}, @1 -> coalesce(@2, false))", (value, item, condition(test)))
 
 
 def _quantified(decisive: bool, value: Expr, function: Expr) -> Expr:
     value, item, test = _lambda(value, function)
     ranks = Call(
         array(INT),
-        f"transform({for_a_lambda('@0')}, @1 -> coalesce(cast(@2 as int) * 2, 1))",
+        f"transform({opaque('@0')}, @1 -> coalesce(cast(@2 as int) * 2, 1))",
         (value, item, condition(test)),
     )
     rank = f"coalesce(array_{'max' if decisive else 'min'}(@0), {0 if decisive else 2})"
@@ -164,14 +181,15 @@ for _name in ("array_min", "array_max"):
 @functions.named("sequence")
 def sequence(first: Expr, last: Expr, step: Expr | None = None) -> Expr:
     first, last = alike(first, last)
-    is_daily = step is None or (
-        isinstance(step, Literal) and (str(step.type), step.value) == ("interval day", 864 * 10**8)
-    )
+    stride = (str(step.type), step.value) if isinstance(step, Literal) else step or _DAILY
     if first.type.is_whole and step is None:
         return Call(array(first.type), "sequence(@0, @1)", (comparable(first), last))
-    if first.type != DATE or not is_daily:
+    if first.type != DATE or stride not in (_DAILY, _MONTHLY):
         raise Unsupported(f"this step for {first.type}")
-    days = f"transform({for_a_lambda('sequence(unix_date(@0), unix_date(@1))')}, _day -> date_from_unix_date(_day))"
+    days = f"transform({opaque('sequence(unix_date(@0), unix_date(@1))')}, _day -> date_from_unix_date(_day))"
+    if stride == _MONTHLY:
+        months = opaque("sequence(0, (year(@1) - year(@0)) * 12 + month(@1) - month(@0))")
+        days = f"filter(transform({months}, _month -> add_months(@0, _month)), _day -> _day <= @1)"
     backwards = f"when @0 > @1 then {error('ILLEGAL_SEQUENCE_BOUNDARIES', array(DATE))} " if step else ""
     return Call(
         array(DATE),

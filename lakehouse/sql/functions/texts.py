@@ -1,6 +1,6 @@
 """Functions of text."""
 
-from sluice.lakehouse.sql.casts import cast, error, for_a_lambda, implicit
+from sluice.lakehouse.sql.casts import cast, error, implicit, opaque
 from sluice.lakehouse.sql.functions import nested, patterns
 from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
 from sluice.lakehouse.sql.literals import literal, text_of, whole_of
@@ -39,6 +39,8 @@ replace(string, string, string) -> string = if(@1 = '' and @2 is not null, @0, r
 translate(string, string, string) -> string
 instr(string, string) -> int
 locate position(string, string) -> int = instr(@1, @0)
+locate position(string, string, int) -> int = case when @2 is null then 0 when @0 is null or @1 is null then null
+    when @2 < 1 then 0 when @0 = '' then 1 else coalesce(nullif(instr(substr(@1, @2), @0), 0) + @2 - 1, 0) end
 contains(string, string) -> boolean
 startswith(string, string) -> boolean
 endswith(string, string) -> boolean
@@ -114,7 +116,7 @@ def initcap(value: Expr) -> Expr:
     title = f"if(instr(@1, {first}) > 0, split_part(@2, ' ', greatest(instr(@1, {first}), 1)), upper({first}))"
     word = f"if(_word = '', '', concat({title}, substr(lower(_word), length(lower({first})) + 1)))"
     tables = literal("".join(odd)), literal(" ".join(letter.title() for letter in odd))
-    words = for_a_lambda("split(@0, ' ')")
+    words = opaque("split(@0, ' ')")
     form = f"array_join(transform({words}, _word -> {word}), ' ')"
     return Call(STRING, form, (implicit(value, STRING), *tables))
 

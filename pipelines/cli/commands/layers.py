@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from sluice.bronze.sources.files import Files, files_of
+from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.runs import Command
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
+from sluice.lakehouse.storage import locate
 from sluice.pipelines.cli.commands.running import options_of, perform, report
 from sluice.pipelines.cli.terminal import Terminal, as_table
 from sluice.pipelines.run import layers
@@ -38,11 +40,18 @@ def _files(run: Run, arguments: Namespace) -> Files:
     return files_of(run.contract, run.period, arguments.files)
 
 
+def _named(run: Run, arguments: Namespace) -> set[str] | None:
+    """A later layer reads no file, but a waiver is meant for those that it was given."""
+    if not (arguments.files and run.waivers) or run.period:
+        return None
+    return {file.path for file in find_files(map(locate, arguments.files), must_exist=False)}
+
+
 def silver(arguments: Namespace) -> int:
     def work(run: Run) -> Iterator[Outcome]:
         if arguments.rebuild:
             forget_the_tags(run)
-        yield layers.silver_layer(run)
+        yield layers.silver_layer(run, named=_named(run, arguments))
 
     return perform(arguments, Command.SILVER, work)
 
@@ -58,7 +67,7 @@ def gold(arguments: Namespace) -> int:
     if first and last and first > last:
         raise SluiceError(f"--from {first} is after --to {last}. Swap them.")
     backfill = Backfill(first, last) if arguments.rebuild else None
-    return perform(arguments, Command.GOLD, lambda run: [layers.gold_layer(run, backfill)])
+    return perform(arguments, Command.GOLD, lambda run: [layers.gold_layer(run, backfill, _named(run, arguments))])
 
 
 def _restore(arguments: Namespace) -> int:
