@@ -10,6 +10,7 @@ from sluice.lakehouse.ledger.arrivals import Arrivals
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.stops import UNTOUCHED, refusal, stopped
+from sluice.lakehouse.wording import counted
 
 
 def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
@@ -35,7 +36,8 @@ def follow_the_columns(run: Run) -> None:
     if any(delivery.read_with != run.contract.reading_digest for delivery in landed):
         from sluice.bronze.retype import retype
 
-        retype(run, landed)
+        retype(run.lake, run.ledger, run.engine, run.author, landed)
+        run.tell(f"The contract's columns changed: {counted(len(landed), 'delivery')} in bronze got the new types.")
 
 
 def _unavailable(run: Run, mode: Proposer, errors: Sequence[SluiceError]) -> Outcome:

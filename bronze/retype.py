@@ -12,16 +12,16 @@ from sluice.bronze.values.conversion import Spelling
 from sluice.bronze.values.numbers import NumberSpelling
 from sluice.bronze.values.rescued import rescued_values
 from sluice.bronze.values.spellings import Text, decide
-from sluice.lakehouse.contract.model import Column, Reading, schema_of
+from sluice.lakehouse.contract.model import Column, Contract, Reading, schema_of
 from sluice.lakehouse.contract.types import sql_type, widens
+from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.deliveries import Delivery
-from sluice.lakehouse.run import Run
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
 from sluice.lakehouse.tables.arrays import flat
 from sluice.lakehouse.tables.data_files import DataFile, Layout, write_files
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED, Lake
 from sluice.lakehouse.tables.pieces import Piece, read_piece
-from sluice.lakehouse.wording import counted
+from sluice.lakehouse.tables.table import Author
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class _Task:
             yield from read_piece(Piece(self.delivery.delivery, f"{self.layout.uri}/{file.path}"), schema)
 
 
-def retype(run: Run, stale: list[Delivery]) -> None:
-    bronze, layout, contract = run.lake.bronze, run.lake.bronze_layout, run.contract
+def retype(lake: Lake, ledger: Ledger, engine: Engine, author: Author, stale: list[Delivery]) -> None:
+    bronze, layout, contract = lake.bronze, lake.bronze_layout, lake.contract
     outcomes: list[tuple[list[DataFile], str | None]] = [([], None)] * len(stale)
     if stored := bronze.layout():
-        _refuse_narrowing(run, stored.schema)
+        _refuse_narrowing(contract, stored.schema)
         files, is_reshaped = bronze.files_by_partition(), not bronze.has_shape(layout)
         tasks = [
             _Task(
@@ -51,13 +51,12 @@ def retype(run: Run, stale: list[Delivery]) -> None:
             )
             for each in stale
         ]
-        outcomes = run.engine.each(_retype, tasks)
+        outcomes = engine.each(_retype, tasks)
         old, new = [file for task in tasks for file in task.files], [file for files, _ in outcomes for file in files]
         if is_reshaped or set(old) != set(new):
-            bronze.commit(run.author, layout, new, old)
-    run.tell(f"The contract's columns changed: {counted(len(stale), 'delivery')} in bronze got the new types.")
-    run.ledger.record(
-        run.author,
+            bronze.commit(author, layout, new, old)
+    ledger.record(
+        author,
         (
             replace(delivery, read_with=contract.reading_digest, checksum=checksum or delivery.checksum)
             for delivery, (_, checksum) in zip(stale, outcomes, strict=True)
@@ -65,14 +64,14 @@ def retype(run: Run, stale: list[Delivery]) -> None:
     )
 
 
-def _refuse_narrowing(run: Run, stored: pa.Schema) -> None:
-    match = Matcher(run.contract.columns)
+def _refuse_narrowing(contract: Contract, stored: pa.Schema) -> None:
+    match = Matcher(contract.columns)
     for field in stored:
         name = None if field.name.startswith("_") else match(field.name)
-        if name and not widens(field.type, run.contract.columns[name].arrow):
+        if name and not widens(field.type, contract.columns[name].arrow):
             raise SluiceError(
-                f"{run.contract.place('columns', name)}: The lake holds this column as {sql_type(field.type)}, and "
-                f"{run.contract.columns[name].type} could alter its values. Choose a wider type, or a new lake."
+                f"{contract.place('columns', name)}: The lake holds this column as {sql_type(field.type)}, and "
+                f"{contract.columns[name].type} could alter its values. Choose a wider type, or a new lake."
             )
 
 

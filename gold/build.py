@@ -10,11 +10,11 @@ from sluice.gold.model import Model
 from sluice.gold.partitioning import Partitioning, Values
 from sluice.gold.scope import Backfill, Scope, change_since, changed_scope, touched_scope, whole_scope
 from sluice.gold.silver_rows import Silver
+from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.contract.types import is_number
 from sluice.lakehouse.engines.queries import running
 from sluice.lakehouse.engines.user_sql import Tables
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import Layout, open_parquet
 
 if TYPE_CHECKING:
@@ -35,11 +35,11 @@ class Build:
         return rows if values is None or not self.partitioning else self.partitioning.gold_rows(rows, values)
 
 
-def build(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Build:
-    inputs = {**lookups, "silver": silver.rows}
+def build(gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Build:
+    run, inputs = silver.run, {**lookups, "silver": silver.rows}
     rows = aggregate(run.contract, run.engine, gold, inputs)
     schema = arrow_schema(rows)
-    partitioning = Partitioning.of(run, gold, schema, inputs)
+    partitioning = Partitioning.of(run.contract, gold, schema, inputs)
     layout = Layout(gold.table.uri, schema, partitioning.column.name if partitioning else None)
     can_carry_on = partitioning and gold.table.has_shape(layout) and backfill != Backfill()
     change = change_since(silver, gold.built_from) if can_carry_on else None
@@ -51,7 +51,7 @@ def build(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Back
         rows = aggregate(run.contract, run.engine, gold, inputs)
     with running(run.contract.place("gold", gold.name)):
         staged = run.engine.stage(rows, run.scratch())
-    _require_the_stated_types(run, gold, layout, staged)
+    _require_the_stated_types(run.contract, gold, layout, staged)
     rows = run.engine.read_staged(staged, rows.schema)
     if not scope and not gold.spec.gates:
         scope = Scope()
@@ -60,11 +60,11 @@ def build(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Back
     return Build(gold, layout, partitioning, scope or whole_scope(partitioning, silver), staged, rows, inputs)
 
 
-def _require_the_stated_types(run: Run, gold: Model, layout: Layout, staged: list[str]) -> None:
+def _require_the_stated_types(contract: Contract, gold: Model, layout: Layout, staged: list[str]) -> None:
     """Reading the files under another type would cast their numbers."""
     for stated, written in zip(layout.schema, open_parquet(staged[0]).schema_arrow if staged else (), strict=False):
         if is_number(stated.type) and written.type != stated.type:
             raise SluiceError(
-                f"{run.contract.place('gold', gold.name)}: The engine called {stated.name} a {stated.type}, "
+                f"{contract.place('gold', gold.name)}: The engine called {stated.name} a {stated.type}, "
                 f"and wrote a {written.type}. Use --engine spark."
             )

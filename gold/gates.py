@@ -74,7 +74,7 @@ def masked(contract: Contract, gold: Model, totals: dict[str, Any]) -> dict[str,
 
 def _tried(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Trial:
     try:
-        built = build(run, gold, silver, lookups, backfill)
+        built = build(gold, silver, lookups, backfill)
         observed = side_totals(run.contract, gold, built.rows, "gold", built.inputs)
         results = [
             *_storable(built, observed),

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from sluice.gold.model import Model
+from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.contract.types import sql_type
 from sluice.lakehouse.engines.queries import collect, planning, running
 from sluice.lakehouse.engines.user_sql import Tables, row_type, scalar
-from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.partitions import Locality, locality
 from sluice.lakehouse.sql.scope import View
@@ -33,21 +33,21 @@ _DAY_OF_A_COLUMN = re.compile(
 
 @dataclass(frozen=True)
 class Partitioning:
-    run: Run
+    contract: Contract
     gold: Model
     column: pa.Field
     source: str | None  # the column's value for a silver row
     why_whole: str | None  # why a partition cannot be built from its own silver rows, if so
 
     @staticmethod
-    def of(run: Run, gold: Model, schema: pa.Schema, tables: Tables) -> Partitioning | None:
+    def of(contract: Contract, gold: Model, schema: pa.Schema, tables: Tables) -> Partitioning | None:
         if not (spec := gold.spec.partition):
             return None
         found = Locality(spec.source, "a function may look across partitions")
         if gold.spec.sql and not gold.function:
             views = {name: View(name, row_type(rows)) for name, rows in tables.items()}
             found = locality(gold.spec.sql, spec.column, spec.source, views, "silver")
-        return Partitioning(run, gold, schema.field(spec.column), found.source, found.why_not)
+        return Partitioning(contract, gold, schema.field(spec.column), found.source, found.why_not)
 
     @property
     def notice(self) -> str | None:
@@ -58,7 +58,7 @@ class Partitioning:
 
     def silver_rows(self, silver: DataFrame, values: Values) -> DataFrame:
         day_of = _DAY_OF_A_COLUMN.fullmatch(self.source or "")
-        column = self.run.contract.columns.get(day_of[1] or day_of[2]) if day_of else None
+        column = self.contract.columns.get(day_of[1] or day_of[2]) if day_of else None
         days = [date.fromisoformat(value) for value in values if value] if self.column.type == pa.date32() else []
         if (
             day_of
@@ -85,7 +85,7 @@ class Partitioning:
 
     @property
     def _place(self) -> str:
-        return self.run.contract.place("gold", self.gold.name, "partition", "from")
+        return self.contract.place("gold", self.gold.name, "partition", "from")
 
     def _value_in(self, silver: DataFrame) -> str:
         """As in a rule, so that it does not raise on a row that gold's SQL leaves out."""

@@ -73,7 +73,7 @@ def whole_scope(partitioning: Partitioning | None, silver: Silver) -> Scope:
 
 def touched_scope(partitioning: Partitioning, silver: Silver, change: Change, backfill: Backfill | None) -> Scope:
     """The partitions of every silver row that came or went."""
-    run, periods = partitioning.run, _periods_in(change, silver)
+    run, periods = silver.run, _periods_in(change, silver)
     wanted = change.came | {name for name, each in silver.deliveries.items() if each.period in periods}
     now: ByDelivery = {}
     if backfill or wanted:
@@ -95,7 +95,7 @@ def touched_scope(partitioning: Partitioning, silver: Silver, change: Change, ba
 
 def changed_scope(partitioning: Partitioning, silver: Silver, change: Change, rows: DataFrame) -> Scope:
     """The table is rebuilt whole, and its gates see the partitions that came out otherwise than they are."""
-    run, table = partitioning.run, partitioning.gold.table
+    run, table = silver.run, partitioning.gold.table
     if silver.periods and not partitioning.source:
         return Scope()
     with running(table.name):

@@ -52,7 +52,7 @@ class Blame:
 def blame(run: Run, stopped: Sequence[Trial]) -> Blame:
     """Nobody is at fault if gold fails without the new deliveries too: then it is the contract, or a lookup."""
     version = _last_published(run)
-    suspects, files = _suspects(run, version), run.lake.silver.files(version)
+    suspects, files = _suspects(run.ledger, version), run.lake.silver.files(version)
     tables = [trial.gold for trial in stopped if stops_among([trial])]
     # A part of the rows may well fall short of a gate that the whole meets.
     failed = {COMPUTABLE, *(result.rule for result in stops_among(stopped))}
@@ -103,9 +103,8 @@ def _last_published(run: Run) -> int:
     return max(versions)
 
 
-def _suspects(run: Run, version: int) -> list[Suspect]:
+def _suspects(ledger: Ledger, version: int) -> list[Suspect]:
     """A withdrawal is none: what was withdrawn never comes back unasked."""
-    ledger = run.ledger
     then = {name for name, each in ledger.as_of(version).items() if each.state is State.ACCEPTED}
     came = [each for each in ledger.in_state(State.ACCEPTED) if each.delivery not in then]
     went = [each for each in ledger.in_state(State.SUPERSEDED) if each.delivery in then]

@@ -16,12 +16,12 @@ from sluice.bronze.values.rescued import rescued_column, rescued_values
 from sluice.bronze.values.spellings import decide
 from sluice.lakehouse.contract.model import Column, Contract
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.reader.duckdb_reader import Reader
-from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.arrays import flat, only_where, trimmed
 from sluice.lakehouse.tables.data_files import write_files
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, MALFORMED, RESCUED, stored_name
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, MALFORMED, RESCUED, Lake, stored_name
+from sluice.lakehouse.tables.table import Author
 from sluice.quarantine.edits import Edits
 from sluice.quarantine.queries import Selection, rows_sql
 from sluice.quarantine.table import ID, STATUS, RowStatus
@@ -41,8 +41,8 @@ class Corrections:
     unedited: int
 
 
-def make_corrections(run: Run, edits: Edits) -> Corrections:
-    reader = Reader(run.lake, masked=False)
+def make_corrections(lake: Lake, ledger: Ledger, note: str | None, edits: Edits) -> Corrections:
+    reader = Reader(lake, masked=False)
     positions = pa.array(np.arange(len(edits.ids)))
     reader.add("_edited", pa.table({ID: pa.array(edits.ids, pa.string()), "_position": positions}))
     rows_sql(reader, Selection())
@@ -51,22 +51,22 @@ def make_corrections(run: Run, edits: Edits) -> Corrections:
     cells = {
         name: pa.array(texts, pa.string()).take(flat(originals["_position"])) for name, texts in edits.cells.items()
     }
-    rows, changes = _corrected(run, originals, cells, edits.delimiter)
+    rows, changes = _corrected(lake.contract, originals, cells, edits.delimiter)
     rows = rows.append_column(DELIVERY, originals[DELIVERY])
     if edits.needs_a_change:
         rows = rows.filter(pc.is_in(rows[CORRECTS], flat(changes[ID])))
     if edits.ids and not found.num_rows:
-        raise SluiceError(f"None of these ids is in {run.lake.quarantine.uri}. Check --lake, or export the rows again.")
-    each = list(_by_parent(run, rows))
+        raise SluiceError(f"None of these ids is in {lake.quarantine.uri}. Check --lake, or export the rows again.")
+    each = list(_by_parent(lake.contract, ledger, note, rows))
     return Corrections(each, changes, len(edits.ids) - originals.num_rows, originals.num_rows - rows.num_rows)
 
 
 def _corrected(
-    run: Run, originals: pa.Table, cells: dict[str, pa.Array], delimiter: str | None
+    contract: Contract, originals: pa.Table, cells: dict[str, pa.Array], delimiter: str | None
 ) -> tuple[pa.Table, pa.Table]:
     """Only edited cells are converted. The others keep their typed values, so nothing can alter them."""
-    contract, size, ids = run.contract, originals.num_rows, flat(originals[ID])
-    typed = _typed(run, cells, size, delimiter)
+    size, ids = originals.num_rows, flat(originals[ID])
+    typed = _typed(contract, cells, size, delimiter)
     kept, failed = rescued_values(flat(originals[RESCUED])), rescued_values(flat(typed[RESCUED]))
     no_text = pa.nulls(size, pa.string())
     columns, changes = {}, [_CHANGES.empty_table()]
@@ -91,8 +91,8 @@ def _corrected(
 _CHANGES = pa.schema([(ID, pa.string()), ("column", pa.string()), ("before", pa.string()), ("after", pa.string())])
 
 
-def _typed(run: Run, cells: dict[str, pa.Array], size: int, delimiter: str | None) -> pa.Table:
-    contract, lines = run.contract, pa.array(np.arange(1, size + 1))
+def _typed(contract: Contract, cells: dict[str, pa.Array], size: int, delimiter: str | None) -> pa.Table:
+    lines = pa.array(np.arange(1, size + 1))
     texts = {name: only_where(pc.not_equal(text, ""), text) for name, text in cells.items()}
     mark = None if delimiter == ";" else "."
     # The steward's spreadsheet need not write dates and numbers as the vendor does, so only their cells are evidence.
@@ -114,10 +114,10 @@ def _for_a_steward(contract: Contract, name: str) -> Column:
     return column if is_a_count else column.model_copy(update={"format": None})
 
 
-def _by_parent(run: Run, rows: pa.Table) -> Iterator[Correction]:
+def _by_parent(contract: Contract, ledger: Ledger, note: str | None, rows: pa.Table) -> Iterator[Correction]:
     start = 0
     for counted in pc.value_counts(rows[DELIVERY]).to_pylist():
-        parent, size = run.ledger.deliveries[counted["values"]], counted["counts"]
+        parent, size = ledger.deliveries[counted["values"]], counted["counts"]
         own = rows.slice(start, size).drop_columns(DELIVERY).append_column(LINE, pa.array(np.arange(1, size + 1)))
         start += size
         # The same edits of the same rows are the same delivery.
@@ -126,21 +126,21 @@ def _by_parent(run: Run, rows: pa.Table) -> Iterator[Correction]:
         delivery = Delivery(
             digest[:16],
             State.PENDING,
-            run.ledger.origin(parent).path,
+            ledger.origin(parent).path,
             digest,
             parent.period,
             parent.delivery,
-            arrival=run.ledger.next_arrival,
+            arrival=ledger.next_arrival,
             rows=size,
-            note=run.note,
-            read_with=run.contract.reading_digest,
+            note=note,
+            read_with=contract.reading_digest,
         )
         yield Correction(delivery, own)
 
 
-def enter(run: Run, corrections: Corrections) -> None:
-    layout, present = run.lake.bronze_layout, run.lake.bronze.files_by_partition()
+def land_corrections(lake: Lake, ledger: Ledger, author: Author, corrections: Corrections) -> None:
+    layout, present = lake.bronze_layout, lake.bronze.files_by_partition()
     new = [each for each in corrections.each if each.delivery.delivery not in present]
     if files := [file for each in new for file in write_files(layout, each.delivery.delivery, [each.rows])]:
-        run.lake.bronze.commit(run.author, layout, files)
-    run.record(each.delivery for each in corrections.each)
+        lake.bronze.commit(author, layout, files)
+    ledger.record(author, (each.delivery for each in corrections.each))

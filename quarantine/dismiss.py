@@ -2,26 +2,29 @@
 
 from datetime import UTC, datetime
 
+from sluice.lakehouse.ledger.deliveries import Ledger
 from sluice.lakehouse.reader.duckdb_reader import Reader
-from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.lake import DELIVERY, LINE
+from sluice.lakehouse.tables.lake import DELIVERY, LINE, Lake
+from sluice.lakehouse.tables.table import Author
 from sluice.quarantine.queries import Selection, rows_sql
 from sluice.quarantine.table import Closing, RowStatus, close_rows
 
 
-def dismiss_rows(run: Run, reader: Reader, selection: Selection) -> int:
+def dismiss_rows(
+    lake: Lake, ledger: Ledger, author: Author, note: str | None, reader: Reader, selection: Selection
+) -> int:
     assert selection.status is RowStatus.OPEN
     chosen = reader.rows(f"select {DELIVERY}, list({LINE}) as lines {rows_sql(reader, selection)} group by 1")
     if not chosen:
         return 0
-    table, layout, now = run.lake.quarantine, run.lake.quarantine.layout(), datetime.now(UTC)
+    table, layout, now = lake.quarantine, lake.quarantine.layout(), datetime.now(UTC)
     assert layout
     files = table.files_by_partition()
     tasks = [
-        Closing(layout, files[each[DELIVERY]], RowStatus.DISMISSED, run.author.user, now, run.note, each["lines"])
+        Closing(layout, files[each[DELIVERY]], RowStatus.DISMISSED, author.user, now, note, each["lines"])
         for each in chosen
     ]
     closed = [file for task in tasks for file in close_rows(task)]
-    table.commit(run.author, layout, closed, [file for task in tasks for file in task.files])
-    run.record([])
+    table.commit(author, layout, closed, [file for task in tasks for file in task.files])
+    ledger.record(author, [])
     return sum(len(each["lines"]) for each in chosen)

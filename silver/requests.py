@@ -1,33 +1,32 @@
 """The changes of silver that a user asks for by name."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.deliveries import State
-from sluice.lakehouse.run import Run
+from sluice.lakehouse.ledger.deliveries import Ledger, State
+from sluice.lakehouse.tables.table import Author
 from sluice.silver.modes.base import Request
 
 
-def withdrawal(run: Run, name: str) -> Request:
-    delivery = run.ledger.find(name)
+def withdrawal(ledger: Ledger, note: str | None, tell: Callable[[str], None], name: str) -> Request:
+    delivery = ledger.find(name)
     if delivery.state is State.WITHDRAWN:
-        run.tell(f"{delivery.label} is withdrawn already.")
+        tell(f"{delivery.label} is withdrawn already.")
         return Request()
     leaving = [delivery]
     if not delivery.digest.startswith(name.lower()):
         # A file's name stands for its held version too, which a later edit or waiver would else let in.
-        held = run.ledger.in_state(State.HELD)
+        held = ledger.in_state(State.HELD)
         leaving += (each for each in held if each.path == delivery.path and not each.parent and each != delivery)
     for each in leaving[1:]:
-        run.tell(f"The held version {each.delivery} of {each.path} is withdrawn with it.")
-    return Request(
-        leaving=[replace(e, state=State.WITHDRAWN, cause="It was withdrawn.", note=run.note) for e in leaving]
-    )
+        tell(f"The held version {each.delivery} of {each.path} is withdrawn with it.")
+    return Request(leaving=[replace(e, state=State.WITHDRAWN, cause="It was withdrawn.", note=note) for e in leaving])
 
 
-def reinstatement(run: Run, name: str) -> Request:
+def reinstatement(ledger: Ledger, note: str | None, name: str) -> Request:
     """A withdrawn or held file arrives anew, and meets the gates again."""
-    delivery = run.ledger.find(name)
+    delivery = ledger.find(name)
     if (
         delivery.state not in (State.WITHDRAWN, State.HELD)
         or delivery.parent
@@ -37,10 +36,10 @@ def reinstatement(run: Run, name: str) -> Request:
         raise SluiceError(
             f"{delivery.label} is no withdrawn or held file of a feed without a period. Deliver it again."
         )
-    return Request([replace(delivery, state=State.PENDING, note=run.note)])
+    return Request([replace(delivery, state=State.PENDING, note=note)])
 
 
-def forget_the_tags(run: Run) -> None:
+def forget_the_tags(ledger: Ledger, author: Author) -> None:
     """The next run writes silver and quarantine again, from bronze."""
-    accepted = run.ledger.in_state(State.ACCEPTED)
-    run.record(replace(delivery, tagged_with=None, bad_lines=None) for delivery in accepted)
+    accepted = ledger.in_state(State.ACCEPTED)
+    ledger.record(author, (replace(each, tagged_with=None, bad_lines=None) for each in accepted))

@@ -179,7 +179,7 @@ def _try_the_sql(run: Run) -> list[Outcome]:
         with contextlib.suppress(RowsFailed):  # Real rows need not raise what a row of nulls does.
             side_totals(run.contract, gold, built, "gold", inputs)
             totals(built, measures(spec.gates, "gold", name, "gates"), Meaning.CHECK, inputs)
-        partitioning = Partitioning.of(run, gold, arrow_schema(built), inputs)
+        partitioning = Partitioning.of(run.contract, gold, arrow_schema(built), inputs)
         if partitioning and partitioning.source:
             partitioning.values_by_delivery(inputs["silver"])
         if partitioning and partitioning.notice:

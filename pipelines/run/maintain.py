@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from sluice.lakehouse import storage
-from sluice.lakehouse.run import Run
+from sluice.lakehouse.ledger.deliveries import Ledger
 from sluice.lakehouse.tables.data_files import DataFile, digest_in_name, read_parquet, write_files
-from sluice.lakehouse.tables.table import Table
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.table import Author, Table
 
 _SMALL_BYTES = 8 * 2**20
 
@@ -19,38 +20,38 @@ class Upkeep:
     bytes_freed: int
 
 
-def maintain(run: Run) -> list[Upkeep]:
-    lake, done = run.lake, []
+def maintain(lake: Lake, ledger: Ledger, author: Author) -> list[Upkeep]:
+    done = []
     # Alerts and reveals have writers of their own, under other locks.
     for table in (*lake.data_tables, lake.deliveries, lake.sightings, lake.contracts, lake.runs):
         if not table.snapshot():
             continue
-        table.apply_retention(run.author)
+        table.apply_retention(author)
         # Bronze is evidence, and quarantine is kept in the order of its lines.
-        merged = _compact(run, table) if table is lake.silver or table in lake.gold.values() else 0
-        removed = _vacuum(table, datetime.now(UTC) - timedelta(days=run.contract.history_days))
+        merged = _compact(lake, author, table) if table is lake.silver or table in lake.gold.values() else 0
+        removed = _vacuum(table, datetime.now(UTC) - timedelta(days=lake.contract.history_days))
         table.expire_log()
         done.append(Upkeep(table.name, merged, len(removed), sum(removed)))
-    if lake.deliveries.snapshot() and any(run.ledger.settled_version(t) != t.version for t in lake.row_tables):
-        run.record([])
+    if lake.deliveries.snapshot() and any(ledger.settled_version(t) != t.version for t in lake.row_tables):
+        ledger.record(author, [])
     return done
 
 
-def _compact(run: Run, table: Table) -> int:
+def _compact(lake: Lake, author: Author, table: Table) -> int:
     layout = table.layout()
     assert layout
-    if table is run.lake.silver and table.has_shape(run.lake.silver_layout):
-        layout = run.lake.silver_layout
+    if table is lake.silver and table.has_shape(lake.silver_layout):
+        layout = lake.silver_layout
     old: list[DataFile] = []
     new: list[DataFile] = []
     for partition, files in table.files_by_partition().items():
         small = [file for file in files if file.size < _SMALL_BYTES]
         if len(small) > 1:
             rows = (read_parquet(f"{table.uri}/{file.path}", layout.file_schema.names) for file in small)
-            new += write_files(layout, partition, rows, share=run.author.run_id)
+            new += write_files(layout, partition, rows, share=author.run_id)
             old += small
     if old:
-        table.commit(run.author, layout, new, old, {"upkeep": "compaction"})
+        table.commit(author, layout, new, old, {"upkeep": "compaction"})
     return len(old)
 
 

@@ -27,7 +27,7 @@ from sluice.lakehouse.wording import counted
 from sluice.pipelines.run.layers import gold_layer, silver_layer
 from sluice.pipelines.run.options import require_a_note
 from sluice.quarantine.closed import CLOSED
-from sluice.quarantine.corrections import Corrections, enter, make_corrections
+from sluice.quarantine.corrections import Corrections, land_corrections, make_corrections
 from sluice.quarantine.dismiss import dismiss_rows
 from sluice.quarantine.edits import Edits, assigned, from_file
 from sluice.quarantine.queries import Selection
@@ -55,27 +55,27 @@ def redrive(run: Run, edits_of: EditsOf) -> Iterator[Outcome]:
     # A correction that a dead run left behind goes first, so that its rows are no longer open.
     if _pending_corrections(run).arriving or not run.lake.quarantine.has_shape(layout_of(run.lake)):
         yield silver_layer(run, _pending_corrections(run))
-    yield _land_corrections(run, edits_of)
+    yield _into_bronze(run, edits_of)
     yield silver_layer(run, _pending_corrections(run))
     yield gold_layer(run)
 
 
-def _land_corrections(run: Run, edits_of: EditsOf) -> Outcome:
+def _into_bronze(run: Run, edits_of: EditsOf) -> Outcome:
     with run.stage("bronze"):
         follow_the_columns(run)
         run.engine.warm()
-        corrections = make_corrections(run, edits_of(run))
+        corrections = make_corrections(run.lake, run.ledger, run.note, edits_of(run))
         tell_what_was_left(run, corrections)
         trials = _rehearsed(run, corrections).trials if corrections.each and run.contract.gold else []
         outcome = _stop_if_gold_would(run, trials, "Nothing was changed: the rows stay open.")
         if corrections.each and not outcome.stop:
-            enter(run, corrections)
+            land_corrections(run.lake, run.ledger, run.author, corrections)
         return outcome
 
 
 def withdraw(run: Run, name: str) -> Iterator[Outcome]:
     follow_the_columns(run)
-    request, models = withdrawal(run, name), models_of(run)
+    request, models = withdrawal(run.ledger, run.note, run.tell, name), models_of(run)
     leaving = {each.delivery for each in make_plan(run, request).leaving}
     # While gold is behind, a withdrawal may be one step of several towards mending it.
     if leaving and models and not any(model.is_behind for model in models):
@@ -85,12 +85,14 @@ def withdraw(run: Run, name: str) -> Iterator[Outcome]:
 
 
 def reinstate(run: Run, name: str) -> Iterator[Outcome]:
-    yield silver_layer(run, reinstatement(run, name))
+    yield silver_layer(run, reinstatement(run.ledger, run.note, name))
     yield gold_layer(run)
 
 
 def dismiss(run: Run, reader: Reader, selection: Selection) -> list[Outcome]:
-    run.tell(f"Dismissed {counted(dismiss_rows(run, reader, selection), 'row')}.")
+    run.tell(
+        f"Dismissed {counted(dismiss_rows(run.lake, run.ledger, run.author, run.note, reader, selection), 'row')}."
+    )
     return []
 
 
@@ -130,7 +132,7 @@ def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int
     """What a re-drive would do. `run` is a rehearsal."""
     if any(each.read_with != run.contract.reading_digest for each in run.ledger.in_state(State.ACCEPTED)):
         raise SluiceError("The contract's columns changed since the last run. Run the feed once, then try again.")
-    corrections = make_corrections(run, edits_of(run))
+    corrections = make_corrections(run.lake, run.ledger, run.note, edits_of(run))
     tell_what_was_left(run, corrections)
     changes = corrections.changes.slice(0, most_changes).to_pylist()
     for change in (change for change in changes if change["column"] in run.contract.sensitive and not reveal):
@@ -141,7 +143,9 @@ def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int
     found = _rehearsed(run, corrections)
     gates = [*found.input_gates, *results_of(found.trials)]
     total, changed = sum(correction.rows.num_rows for correction in corrections.each), corrections.changes.num_rows
-    return Preview(total, found.passing, found.still_bad, changed, changes, gates, effects(run, found.trials))
+    return Preview(
+        total, found.passing, found.still_bad, changed, changes, gates, effects(run.contract, run.engine, found.trials)
+    )
 
 
 @dataclass(frozen=True)

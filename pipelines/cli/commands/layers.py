@@ -50,7 +50,7 @@ def _named(run: Run, arguments: Namespace) -> set[str] | None:
 def silver(arguments: Namespace) -> int:
     def work(run: Run) -> Iterator[Outcome]:
         if arguments.rebuild:
-            forget_the_tags(run)
+            forget_the_tags(run.ledger, run.author)
         yield layers.silver_layer(run, named=_named(run, arguments))
 
     return perform(arguments, Command.SILVER, work)
@@ -122,7 +122,7 @@ def maintain(arguments: Namespace) -> int:
     from sluice.pipelines.run.maintain import maintain
 
     def work(run: Run) -> list[Outcome]:
-        run.tell(as_table([asdict(each) for each in maintain(run)]))
+        run.tell(as_table([asdict(each) for each in maintain(run.lake, run.ledger, run.author)]))
         return []
 
     return perform(arguments, Command.MAINTAIN, work)
