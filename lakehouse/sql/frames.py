@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from sluice.lakehouse.sql.casts import cast
+from sluice.lakehouse.sql.casts import cast, opaque
 from sluice.lakehouse.sql.functions import resolve
 from sluice.lakehouse.sql.functions.logic import comparable
 from sluice.lakehouse.sql.literals import NULL, literal
@@ -28,6 +28,7 @@ from sluice.lakehouse.sql.tree import (
     Window,
 )
 from sluice.lakehouse.sql.types import (
+    BIGINT,
     BOOLEAN,
     INT,
     TIMESTAMP,
@@ -93,6 +94,8 @@ def grouped(
             raise Unsupported("first, last or collect_list over sorted rows")
     by, stands_for = {key: _grouped_by(key) for key in keys}, dict[Expr, Expr]()
     if sets is not None:
+        if not all(any(isinstance(part, Column) for part in key.walk()) for key in keys):
+            raise Unsupported("a constant in a grouping set")
         # As Spark does it: each row once for each set, with null for the keys that are not in it.
         number = Column.new(INT)
         relation = Join(relation, literal(True), Scan(f"range({len(sets)})", ((number, "id"),)), "inner")
@@ -115,7 +118,12 @@ def grouped(
             return mistake(f"{name} is neither in GROUP BY nor inside an aggregate.")
         return stands_for.get(part)
 
-    group = Group(relation, added, tuple(dict.fromkeys(columns[value] for value in by.values())))
+    group: Relation = Group(relation, added, tuple(dict.fromkeys(columns[value] for value in by.values())))
+    # Spark raises while it adds up whole numbers, also for a sum that a CASE then passes over.
+    parts = dict.fromkeys(part for value in values for part in value.walk() if part not in values)
+    sums = (part for part in parts if part.raises and part.type == BIGINT and len(part.args) == 1)
+    for total in (each.rewritten(above) for each in sums if each.args[0] in results):
+        group = Filter(group, Expr(BOOLEAN, f"(cast({opaque('@0')} is null as int) >= 0)", (total,)))
     return group, [value.rewritten(above) for value in values]
 
 

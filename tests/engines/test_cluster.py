@@ -70,5 +70,5 @@ def test_a_standalone_cluster_gives_the_same_tables_with_no_row_through_the_driv
     opened = [line.split(" ", 1) for line in (tmp_path / "opened").read_text().splitlines()]
     of_rows = {caller for caller, uri in opened if "/ledger/" not in uri and "lookup" not in uri}
     # These read a footer, and no row.
-    assert opened and of_rows <= {"pieces_of", "can_be_copied", "<listcomp>", "stage"}
+    assert opened and of_rows <= {"pieces_of", "can_be_copied", "<listcomp>", "stage", "_require_the_stated_types"}
     assert not {uri for _, uri in opened} & set(map(str, months))
