@@ -25,8 +25,9 @@ def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
         run.lake.bronze.commit(run.author, run.lake.bronze_layout, landed.files)
     if arrivals.changed:
         run.record(arrivals.changed.values())
+    offered = [each.delivery for each in map(arrivals.delivery_at, arrivals.digests) if each]
     refused = [run.ledger.deliveries[name] for name in landed.refused]
-    outcome = replace(unavailable, gates=list(map(refusal, refused)), set_aside=refused, offered=list(arrivals.digests))
+    outcome = replace(unavailable, gates=list(map(refusal, refused)), set_aside=refused, offered=offered)
     return stopped(run.contract.feed, outcome, UNTOUCHED) if refused and mode.needs_every_delivery else outcome
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from deltalake import Schema
 
-from sluice.gold import opened_files, user_code
+from sluice.gold import opened_files
 from sluice.gold.model import Model
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.engines.base import Engine
@@ -52,7 +52,7 @@ def aggregate(contract: Contract, engine: Engine, gold: Model, inputs: Tables) -
 def _called(contract: Contract, gold: Model, inputs: Tables) -> DataFrame:
     assert gold.function
     lookups = {name: rows for name, rows in inputs.items() if name != "silver"}
-    with user_code.importing_from(contract.folder), opened_files.noting(gold.files_read):
+    with gold.imports.active(), opened_files.noting(gold.files_read):
         rows: DataFrame = gold.function(inputs["silver"], lookups)
     if not hasattr(rows, "sparkSession"):
         raise SluiceError(f"{contract.place('gold', gold.name)}: The function must return a Spark DataFrame.")

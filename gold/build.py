@@ -53,6 +53,9 @@ def build(gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | Non
         staged = run.engine.stage(rows, run.scratch())
     _require_the_stated_types(run.contract, gold, layout, staged)
     rows = run.engine.read_staged(staged, rows.schema)
+    if not (change or backfill) and (stored := gold.table.layout()) and stored.schema.names == schema.names:
+        # Nobody asked for this rebuild, so partitions that come out as they were do not meet their gates again.
+        change = change_since(silver, gold.built_by_an_earlier_release_from)
     if not scope and not gold.spec.gates:
         scope = Scope()
     elif not scope and partitioning and change:

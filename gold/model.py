@@ -26,6 +26,7 @@ class Model:
     source: Table  # the input that deliveries change
     lookups: Sequence[Table]
     function: user_code.Function | None
+    imports: user_code.Imports
     digest: str  # changes when the same silver rows could give other gold rows
     files_read: set[str] = field(
         default_factory=set
@@ -50,6 +51,11 @@ class Model:
 
     def scope(self, period: str | None = None) -> GateScope:
         return GateScope(ScopeKind.GOLD, self.table.name, period)
+
+    @property
+    def built_by_an_earlier_release_from(self) -> int | None:
+        facts = last.facts if (last := last_build(self.table)) else {}
+        return int(facts[SILVER_VERSION]) if SILVER_VERSION in facts and facts.get(EDITION) != SQL_EDITION else None
 
     def made(self, facts: Mapping[str, str]) -> bool:
         """Whether a version with these facts was built under this definition."""
@@ -82,22 +88,32 @@ def models_of(run: Run) -> list[Model]:
 
 
 def define(run: Run, name: str, silver_version: int | None = None) -> Model:
-    spec, read = run.contract.gold[name], set[str]()
+    spec, read, imports = run.contract.gold[name], set[str](), user_code.Imports(run.contract.folder)
     function = run.functions.get(name) or (
-        _imported(run.contract, name, spec.function, read) if spec.function else None
+        _imported(run.contract, name, spec.function, imports, read) if spec.function else None
     )
     lookups = [lookup.digest for lookup in run.lookups.values()] if function else run.lookup_digests(spec.sql or "")
     silver = run.lake.silver.layout(silver_version)
     stated = spec.model_dump_json(exclude={"gates"}, exclude_defaults=True)
     columns = [f"{field.name} {field.type}" for field in silver.schema] if silver else []
-    digest = digest_of(stated, function and user_code.digest(function, run.contract.folder), lookups, columns)
+    digest = digest_of(stated, function and user_code.digest(function, imports), lookups, columns)
     return Model(
-        name, spec, run.lake.gold[name], run.lake.silver, list(run.lake.lookups.values()), function, digest, read
+        name,
+        spec,
+        run.lake.gold[name],
+        run.lake.silver,
+        list(run.lake.lookups.values()),
+        function,
+        imports,
+        digest,
+        read,
     )
 
 
-def _imported(contract: Contract, name: str, address: str, read: set[str]) -> user_code.Function:
+def _imported(
+    contract: Contract, name: str, address: str, imports: user_code.Imports, read: set[str]
+) -> user_code.Function:
     try:
-        return user_code.load(address, contract.folder, read)
+        return user_code.load(address, imports, read)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise SluiceError(f"{contract.place('gold', name, 'function')}: {error}. Put it beside the contract.") from None

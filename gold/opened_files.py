@@ -1,4 +1,4 @@
-"""The files and folders that a user's Python code reads, or looks for."""
+"""The files, folders and environment variables that a user's Python code reads, or looks for."""
 
 import contextlib
 import functools
@@ -24,6 +24,8 @@ def is_own(path: str | None) -> bool:
 
 def digests(paths: Iterable[str]) -> dict[str, str | None]:
     def digest(path: str) -> str | None:
+        if path.startswith("$"):
+            return digest_of(path, os.environ.get(path[1:]))
         if os.path.isdir(path):
             return digest_of(sorted(os.listdir(path)))
         return file_digest(path)[:16] if os.path.isfile(path) else None
@@ -33,11 +35,10 @@ def digests(paths: Iterable[str]) -> dict[str, str | None]:
 
 @contextlib.contextmanager
 def noting(paths: set[str]) -> Iterator[None]:
-    """Adds what this thread opens for reading or lists, and what it looks for in vain."""
+    """Adds what this thread opens for reading, lists or looks for in vain, and as $NAME the variables that it reads."""
     _listen()
-    token, stat = _noted.set(paths), os.stat
+    stat, expanduser, variable = os.stat, os.path.expanduser, type(os.environ).__getitem__
 
-    @functools.wraps(stat)
     def noting_stat(path: Any, **options: Any) -> os.stat_result:
         try:
             return stat(path, **options)
@@ -45,12 +46,35 @@ def noting(paths: set[str]) -> Iterator[None]:
             _note(path)
             raise
 
-    os.stat = noting_stat  # No audit event tells of it.
-    try:
+    def noting_expanduser(path: Any) -> Any:
+        # pyarrow and Polars open files outside Python, but pass their paths through here.
+        if os.path.isfile(expanded := expanduser(path)):
+            _note(expanded)
+        return expanded
+
+    def noting_variable(environment: Any, name: str) -> Any:
+        if (
+            (noted := _noted.get()) is not None
+            and environment is os.environ
+            and _is_asked_by_the_user(sys._getframe(1))
+        ):
+            noted.add(f"${name}")
+        return variable(environment, name)
+
+    # No audit event tells of these.
+    watched = ((os, "stat", noting_stat), (os.path, "expanduser", noting_expanduser))
+    with contextlib.ExitStack() as undo:
+        for owner, name, stand_in in (*watched, (type(os.environ), "__getitem__", noting_variable)):
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, stand_in)
+        undo.callback(_noted.reset, _noted.set(paths))
         yield
-    finally:
-        os.stat = stat
-        _noted.reset(token)
+
+
+def _is_asked_by_the_user(frame: Any) -> bool:
+    while frame.f_code.co_filename.startswith("<frozen"):
+        frame = frame.f_back
+    return is_own(frame.f_code.co_filename) and not frame.f_globals.get("__name__", "").startswith("sluice.")
 
 
 @functools.cache

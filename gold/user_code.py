@@ -9,11 +9,12 @@ import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from sluice.gold.opened_files import is_own, noting
@@ -22,45 +23,59 @@ from sluice.lakehouse.contract.model import digest_of
 Function = Callable[..., Any]
 _PLAIN = (str, bytes, int, float, Decimal, date, timedelta, type(None))
 _NEVER_THE_USERS = {*sys.stdlib_module_names, "pyspark", "sluice", ""}
-_imported_here: set[str] = set()
 
 
-def load(address: str, folder: str, files_read: set[str]) -> Function:
-    """Afresh, since `watch` and the console outlive an edit."""
-    while _imported_here:
-        sys.modules.pop(_imported_here.pop(), None)
-    importlib.invalidate_caches()
+@dataclass(frozen=True)
+class Imports:
+    """The user's modules of one model. They are read afresh for it, and kept apart from those of the host program."""
+
+    folder: str  # comes first on the path
+    modules: dict[str, ModuleType] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        hidden = {name: sys.modules.pop(name) for name in list(filter(self._hides, list(sys.modules)))}
+        before = set(sys.modules)
+        sys.modules.update(self.modules)
+        sys.path.insert(0, self.folder)
+        importlib.invalidate_caches()
+        # Cached bytecode would hide an edit of the same length in the same second.
+        writes_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        try:
+            yield
+        finally:
+            sys.dont_write_bytecode = writes_none
+            sys.path.remove(self.folder)
+            self.modules.update((name, sys.modules.pop(name)) for name in set(sys.modules) - before if _place(name))
+            sys.modules.update(hidden)
+
+    def _hides(self, name: str) -> bool:
+        """Whether the folder has another module of this name."""
+        if name in self.modules:
+            return True
+        top = name.partition(".")[0]
+        place, own = _place(top), os.path.join(self.folder, top)
+        files = [path for path in (f"{own}/__init__.py", f"{own}.py") if place and os.path.isfile(path)]
+        return bool(files) and top != "__main__" and os.path.realpath(files[0]) != os.path.realpath(place or "")
+
+
+def _place(name: str) -> str | None:
+    """The file or folder of a module that is loaded, and is the user's."""
+    about = getattr(sys.modules.get(name), "__dict__", {}) if name.partition(".")[0] not in _NEVER_THE_USERS else {}
+    path = about.get("__file__") or next(iter(about.get("__path__") or ()), None)
+    return path if is_own(path) and not str(path).endswith(".so") else None
+
+
+def load(address: str, imports: Imports, files_read: set[str]) -> Function:
     module, _, attribute = address.partition(":")
-    with importing_from(folder) as before:
-        with noting(files_read):
-            function: Function = getattr(importlib.import_module(module), attribute)
-        _note_imported(name for name, path in _modules(module).items() if is_own(path) and name not in before)
+    with imports.active(), noting(files_read):
+        function: Function = getattr(importlib.import_module(module), attribute)
     return function
 
 
-@contextlib.contextmanager
-def importing_from(folder: str) -> Iterator[set[str]]:
-    """Yields the modules that were there before."""
-    before = set(sys.modules)
-    sys.path.insert(0, folder)
-    # Cached bytecode would hide an edit of the same length in the same second.
-    writes_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        yield before
-    finally:
-        sys.dont_write_bytecode = writes_none
-        sys.path.remove(folder)
-        paths = {name: getattr(sys.modules.get(name), "__file__", None) for name in set(sys.modules) - before}
-        _note_imported(name for name, path in paths.items() if is_own(path) and str(path).startswith(folder + os.sep))
-
-
-def _note_imported(names: Iterable[str]) -> None:
-    _imported_here.update(name for name in names if name.partition(".")[0] != "sluice")
-
-
-def digest(function: Function, folder: str) -> str:
+def digest(function: Function, imports: Imports) -> str:
     """With no source, a function never counts as the same."""
-    with importing_from(folder):
+    with imports.active():
         try:
             return digest_of(_described(function, set()))
         except (OSError, TypeError, SyntaxError):

@@ -75,7 +75,10 @@ class GateResult:
         where = f" on {self.scope}" if self.scope else ""
         if self.rule in ("input.readable", "input.schema", COMPUTABLE):
             return f"{self.rule}{where}: {self.observed}"
-        return f"{self.rule}{where}: observed {shown(self.observed)}, expected {self.expected}"
+        observed = shown(self.observed)
+        if isinstance(self.observed, float) and not self.passed and observed in self.expected.split():
+            observed = f"{self.observed:,}"  # Rounded, it would read as if it had passed.
+        return f"{self.rule}{where}: observed {observed}, expected {self.expected}"
 
 
 def judge(name: str, gate: Gate, observed: Any, history: Sequence[float] = ()) -> GateResult:
@@ -124,9 +127,9 @@ def shown(value: Any) -> str:
     if isinstance(value, Decimal):
         return f"{value:,f}"
     if isinstance(value, float) and math.isfinite(value) and abs(value) < 1e16:
-        # To the cent, and to six digits at least.
-        places = max(2, 5 - math.floor(math.log10(abs(value)))) if value else 2
-        return f"{value:,.{min(places, 20)}f}".rstrip("0").rstrip(".")
+        # Six digits of a share, and twelve of an amount: what follows is the noise of a sum.
+        places = (5 if abs(value) < 1 else 11) - math.floor(math.log10(abs(value) or 1))
+        return f"{value:,.{min(max(places, 2), 20)}f}".rstrip("0").rstrip(".")
     return f"{value:,}" if isinstance(value, int | float) else str(value)
 
 

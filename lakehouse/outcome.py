@@ -18,7 +18,7 @@ class Outcome:
     problems: Sequence[str] = ()  # they fail the run, but not before the rest is done
     waiting: Sequence[str] = ()  # files that are still being written
     read_back: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by gold table
-    offered: Sequence[str] = ()  # the paths of what the source holds
+    offered: Sequence[str] = ()  # the ids of the deliveries that the source holds
     stop: str | None = None  # what to tell the user, if a gate has stopped the run
 
     def __add__(self, later: Outcome) -> Outcome:

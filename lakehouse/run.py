@@ -56,9 +56,13 @@ class Run:
         own = (event.delivery for event in self.ledger.events if event.run_id == self.author.run_id)
         return [self.ledger.deliveries[name] for name in dict.fromkeys(own)]
 
-    def waives(self, held: Delivery, named: Collection[str] | None) -> bool:
-        """Where a run has `named` its deliveries by their paths, its waivers release no others."""
-        return bool(set(held.stopped_by) & set(self.waivers)) and (named is None or held.path in named)
+    def tries_again(self, held: Delivery, is_judged_otherwise: bool, named: Collection[str] | None) -> bool:
+        """A run with waivers tries only the deliveries that it has `named`, by path or id, if it names any."""
+        is_named = named is None or held.path in named or held.delivery in named
+        return (is_judged_otherwise or self.waives(held)) and (is_named or not self.waivers)
+
+    def waives(self, held: Delivery) -> bool:
+        return bool(set(held.stopped_by) & set(self.waivers))
 
     def scratch(self) -> str:
         """A new restricted folder, which is removed when the run ends."""

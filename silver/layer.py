@@ -39,7 +39,8 @@ def update_silver(run: Run, request: Request) -> Outcome:
     commit_routed(run.lake, run.author, routed)
     for released in (each for each in plan.arriving if each.state is State.HELD):
         run.tell(f"{released.label} was held, and has now entered silver.")
-    run.record([*(replace(each, leaving=False) for each in plan.leaving), *_accepted(run, plan, judgement, routed)])
+    left = [replace(each, leaving=False) for each in plan.leaving]
+    run.record([*request.staying, *left, *_accepted(run, plan, judgement, routed)])
     new = [] if request.returning else [run.ledger.deliveries[each.delivery] for each in plan.arriving]
     return gated + Outcome([reconciled], accepted=new)
 

@@ -32,7 +32,8 @@ class Plan:
 
 
 def make_plan(run: Run, request: Request) -> Plan:
-    accepted = run.ledger.in_state(State.ACCEPTED)
+    staying = {delivery.delivery: delivery for delivery in request.staying}
+    accepted = [staying.get(each.delivery, each) for each in run.ledger.in_state(State.ACCEPTED)]
     _require_same_periods(run, accepted)
     entering = _with_their_corrections(run.ledger, list(request.arriving))
     numbered = [replace(each, arrival=number) for number, each in enumerate(entering, run.ledger.next_arrival)]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 import pyarrow as pa
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 
 from sluice.bronze.formats.delimited import read_delimited
 from sluice.bronze.formats.json_records import read_json
@@ -94,7 +94,10 @@ def _as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:
         chunk_size=0,
         preemptive_behaviour=False,
     ).best()
-    if match is None or _is_garbled(match):
+    if match is not None and match.raw.startswith(_BOMS) and not match.bom:
+        raise Unreadable(f"It is not text in {' or '.join(allowed)}, by its byte order mark. Save all of it as UTF-8.")
+    # UTF-16 without a BOM decodes as UTF-8 that is half NULs.
+    if match is None or str(match).count("\0", 0, 200) > 20:
         raise Unreadable(f"It is not text in {' or '.join(allowed)}. Save it as UTF-8, or set read.encoding.")
     text, notes = str(match), []
     if match.encoding == "cp1252" and not reading.encoding:
@@ -105,9 +108,3 @@ def _as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:
     content = text.encode()
     del text
     return (content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content), notes
-
-
-def _is_garbled(match: CharsetMatch) -> bool:
-    """Nearly any bytes decode in a code page, and UTF-16 without a BOM decodes as UTF-8 that is half NULs."""
-    contradicts_bom = match.raw.startswith(_BOMS) and not match.bom
-    return contradicts_bom or str(match).count("\0", 0, 200) > 20

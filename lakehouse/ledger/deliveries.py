@@ -98,7 +98,7 @@ class Ledger:
     def next_arrival(self) -> int:
         return max((delivery.arrival for delivery in self.deliveries.values()), default=0) + 1
 
-    def find(self, text: str) -> Delivery:
+    def find(self, text: str, preferred: Iterable[State] = (State.ACCEPTED,)) -> Delivery:
         """The delivery that an id, the start of one, a path or a file's name stands for."""
         found = [
             delivery
@@ -106,7 +106,7 @@ class Ledger:
             if (len(text) >= 6 and delivery.digest.startswith(text.lower()))
             or (not delivery.parent and f"/{delivery.path}".endswith("/" + text.removeprefix("./")))
         ]
-        found = [delivery for delivery in found if delivery.state is State.ACCEPTED] or found
+        found = next(filter(None, ([each for each in found if each.state is state] for state in preferred)), found)
         if len(found) != 1:
             several = ", ".join(first_of([delivery.delivery for delivery in found]))
             problem = f"names several deliveries: {several}" if found else "names no delivery"

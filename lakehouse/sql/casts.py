@@ -209,8 +209,8 @@ def _from_text(value: Expr, to: Type) -> Expr:
         yes, no = "('t', 'true', 'y', 'yes', '1')", "('f', 'false', 'n', 'no', '0')"
         return Call(to, f"case when lower(@0) in {yes} then true when lower(@0) in {no} then false end", (text,))
     if to == DATE:
-        day = "^([+-]?[0-9]{4,7}-[0-9]{1,2}-[0-9]{1,2})[ T](?s:.*)"
-        text = Call(STRING, "regexp_replace(@0, @1, '$1')", (text, literal(day)))
+        day = "^([+-]?[0-9]{4,7}-[0-9]{1,2}-[0-9]{1,2})(?:[ T](?s:.*))?$|^([+-]?[0-9]{4,7}(?:-[0-9]{1,2})?)$|(?s:.+)"
+        text = Call(STRING, "nullif(regexp_replace(@0, @1, '$1$2'), '')", (text, literal(day)))
     if to.is_whole or to.is_time:
         return Call(to, narrowed("@0", to, "try_cast"), (text,))
     raise Unsupported(f"a cast from string to {to}")

@@ -33,7 +33,7 @@ def release(run: Run, models: Sequence[Model], named: Collection[str] | None) ->
         each
         for each in run.ledger.in_state(State.HELD)
         if _was_held_by_gold(each) and not each.parent and (not run.period or each.period == run.period.name)
-        if each.judged_with != _judged_with(run, models) or run.waives(each, named)
+        if run.tries_again(each, each.judged_with != _judged_with(run, models), named)
     ]
     periods = frozenset(each.period for each in held if each.period)
     return update_silver(run, Request(held, periods=periods)) if held else Outcome()

@@ -35,7 +35,7 @@ class AddMode(LoadMode):
             each
             for each in run.ledger.in_state(State.HELD)
             if each.rows is not None and not each.parent
-            if not (each.judged_with or "").startswith(run.gates_digest) or run.waives(each, named)
+            if run.tries_again(each, not (each.judged_with or "").startswith(run.gates_digest), named)
         ]
         return Request([*held, *run.ledger.in_state(State.PENDING)])
 

@@ -18,6 +18,7 @@ class Request:
     leaving: Sequence[Delivery] = ()  # each in the state that it leaves in
     periods: frozenset[str] = frozenset()  # those whose files were given anew
     returning: Sequence[Delivery] = ()  # they were published before, and meet no gate
+    staying: Sequence[Delivery] = ()  # what was to take their place has been withdrawn
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ _LEFT_OUT = "Other files were given for its period."
 
 def require_one_period(run: Run) -> None:
     """A waiver is given for what someone has looked at."""
-    held = sorted({each.period for each in run.ledger.in_state(State.HELD) if each.period and run.waives(each, None)})
+    held = sorted({each.period for each in run.ledger.in_state(State.HELD) if each.period and run.waives(each)})
     if len(held) > 1 and not run.period:
         raise SluiceError(f"This waiver would release {', '.join(held)}. Say which with --period.")
 
@@ -60,7 +60,8 @@ class PeriodMode(LoadMode):
         return Request([*(each for each in files if not each.parent), *corrections], periods=frozenset(periods))
 
     def displaced(self, files: Sequence[Delivery], request: Request) -> Mapping[str, str]:
-        return {each.delivery: _LEFT_OUT for each in files if each.leaving and each.period in request.periods}
+        replaced = request.periods & {each.period for each in files if not each.leaving}
+        return {each.delivery: _LEFT_OUT for each in files if each.leaving and each.period in replaced}
 
     def measured_together(self, groups: Sequence[Group]) -> list[Sequence[Group]]:
         return [[group] for group in groups]  # Periods differ in their bounds.

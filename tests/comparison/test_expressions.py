@@ -60,6 +60,17 @@ def test_generated_queries(engines, seed):
 
 
 @pytest.mark.spark
+def test_text_that_is_nearly_a_number_or_a_time(engines):
+    table = engines.load(values.mistyped(random.Random(SEED), 20_000 if LONG else 4000))
+    kinds = ("int", "decimal(18,2)", "double", "boolean", "date", "timestamp", "timestamp_ntz")
+    reads = [
+        *(f"try_cast(s1 as {kind})" for kind in kinds),
+        *(f"try_to_timestamp(s1, {f})" for f in grammar.WORDS["read"]),
+    ]
+    assert report([(read, *engines.compare(f"select s1, {read} as v from t", table)) for read in reads]) == 0
+
+
+@pytest.mark.spark
 def test_every_built_in_function_gives_what_sparks_own_examples_do_or_is_refused_by_name(engines):
     spark = engines.spark.session
     table, found, run = engines.load(values.rows(random.Random(SEED), 1, False)), [], set()

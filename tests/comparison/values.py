@@ -76,3 +76,17 @@ def rows(random, count, with_edges):
         pool = [*everyday, None, *(edges if with_edges else ())]
         columns[name] = pa.array([each for _ in range(count) for each in random.sample(pool, len(pool))][:count], kind)
     return pa.table(columns)
+
+
+def mistyped(random, count):
+    """Numbers, dates and times, each with a few characters added, dropped or changed."""
+    right = ["2024-02-29", "2024-03-10 02:30:05.25", "2024-1-2T3:04:05+01:00", "31/01/2024", "20240131", "3/2/24"]
+    right += ["2024-03-10 02:30:05", "2024-11-03T01:30Z", "-12.345", "1e3", "2147483647", "true", "NaN"]
+    texts = []
+    for _ in range(count):
+        letters = list(random.choice(right))
+        for _ in range(random.randrange(3)):
+            at = random.randrange(len(letters) + 1)
+            letters[at : at + random.randrange(4)] = random.choice(["", *"00129 -+:.TZe/,d"])
+        texts.append("".join(letters))
+    return pa.table({"id": pa.array(range(count), pa.int32()), "s1": texts})

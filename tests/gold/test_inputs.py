@@ -1,11 +1,12 @@
 """All that gold reads is tracked or refused."""
 
 import functools
+import sys
 
 import pytest
 
 import sluice
-from tests.feeds import Feed
+from tests.feeds import Feed, process
 
 ENGINES = ["sail", pytest.param("spark", marks=pytest.mark.spark)]
 CONTRACT = "feed: f\ncolumns: {amount: int}\ngold:\n  t: {function: 'own_gold:taxed'}\n"
@@ -29,6 +30,7 @@ def feed(tmp_path):
         ("import importlib\nrates = importlib.import_module('own_rates')", "rate = rates.rate", "own_rates.py"),
         ("rate = open(__file__ + '.txt').read()[-2:].strip()", "pass", "own_gold.py.txt"),
         ("import pandas\nr = pandas.read_csv(__file__ + '.txt')", "rate = r.columns[0][-1]", "own_gold.py.txt"),
+        ("from pyarrow import csv", "rate = csv.read_csv(__file__ + '.txt').column_names[0][-1]", "own_gold.py.txt"),
         ("", "rate = open(__file__ + '.txt').read()[-2:].strip()", "own_gold.py.txt"),
     ],
 )
@@ -54,6 +56,23 @@ def test_so_does_a_file_that_it_looked_for_and_that_has_come(feed, looks):
     (feed.folder / "own_gold.py.d/new").touch()
     feed.run()
     assert feed.column("gold/t", "tax") == [100]
+
+
+def test_so_does_a_variable_that_it_reads(feed, monkeypatch):
+    (feed.folder / "own_gold.py").write_text("import os\n" + TAXED.replace("@", "rate = os.getenv('OWN_RATE')"))
+    for rate, status in ((2, "published"), (2, "unchanged"), (3, "published")):
+        monkeypatch.setenv("OWN_RATE", str(rate))
+        assert feed.run().status == status and feed.column("gold/t", "tax") == [100 * rate]
+
+
+def test_the_module_beside_the_contract_is_not_taken_for_the_programs_own(feed, tmp_path_factory):
+    program = tmp_path_factory.mktemp("program")
+    for folder, rate in ((program, 1000), (feed.folder, 2)):
+        (folder / "own_gold.py").write_text(TAXED.replace("@", f"rate = {rate}"))
+    run = f"sluice.run({str(feed.contract)!r}, {str(feed.landing)!r}, lake={str(feed.lake)!r})"
+    script = f"import sluice, sys, own_gold; {run}; assert sys.modules['own_gold'] is own_gold"
+    process(sys.executable, "-c", script, cwd=program)
+    assert feed.column("gold/t", "tax") == [200]
 
 
 def taxed_at(rate, silver, lookups):

@@ -255,3 +255,37 @@ def test_a_mended_file_that_only_a_gate_or_a_function_reads_releases_it(tmp_path
     (tmp_path / "known.csv").write_text("n\n1\n2\n")
     feed.run()
     assert feed.column("gold/t", "n") == [1, 2]
+
+
+def test_a_waiver_reaches_a_renamed_file_and_no_file_that_an_edit_would_try_again(feed):
+    real, wrong = (land(feed, f"{day}.csv", (f"k{day}", day, 999)) for day in (1, 2))
+    feed.run(expect=2)
+    wrong.unlink()
+    real.rename(real.with_name("confirmed.csv"))
+    feed.edit("amount > 0", "amount > -1")
+    feed.run("--waive", "output.cap", *NOTE)
+    assert revenue(feed) == {1: 999}
+
+
+def test_undo_by_name_takes_the_held_version(feed):
+    for amount, code in ((1, 0), (999, 2)):
+        land(feed, "1.csv", ("a", 1, amount))
+        feed.run(expect=code)
+    feed("withdraw", "1.csv", "--undo", "--waive", "output.cap", *NOTE)
+    assert revenue(feed) == {1: 999}
+
+
+@pytest.mark.parametrize("bad", [999, 5000], ids=["by gold", "by an input gate"])
+def test_a_period_stays_as_published_when_a_file_of_its_held_resend_is_withdrawn(tmp_path, bad):
+    more = "period: {column: day, every: month}\ngates: {input.cap: {measure: max(amount), max: 1000}}\n"
+    feed = Feed(tmp_path, CONTRACT + more)
+    run = ("run", "--period", "2024-03", "--files")
+    feed(*run, land(feed, "a.csv", ("a", 1, 1)), land(feed, "b.csv", ("b", 2, 2)))
+    feed(*run, land(feed, "a2.csv", ("a", 1, 5)), land(feed, "b2.csv", ("b", 2, bad)), expect=2)
+    assert "no longer waits" in feed("withdraw", "b2.csv", *NOTE).err
+    feed.edit("as price", "as price, count(*) as n")
+    feed("silver")
+    feed("gold")
+    assert revenue(feed) == {1: 1, 2: 2}
+    feed(*run, feed.landing / "a2.csv")
+    assert revenue(feed) == {1: 5}

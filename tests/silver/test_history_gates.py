@@ -101,3 +101,9 @@ def test_a_gate_on_gold(tmp_path):
     deliver(feed, "a", 100)
     assert deliver(feed, "b", 50, day="2024-01-02", expect=2).summary["failed_critical"] == ["output.size"]
     assert feed.column("gold/daily", "n") == [100]
+
+
+def test_a_gate_that_fails_by_a_hair_does_not_read_as_passed(tmp_path):
+    feed = Feed(tmp_path, "feed: f\ncolumns: {x: double}\ngates: {g: {measure: max(x), max: 0.001}}\n")
+    feed.land("1.csv", "x\n0.0010000004\n")
+    assert "observed 0.0010000004, expected at most 0.001" in feed.run(expect=2).err

@@ -56,6 +56,15 @@ def test_a_feed_with_a_key(stored):
     orders("audit verify")
 
 
+def test_the_rebuild_does_not_judge_again_what_was_published(stored):
+    orders = stored("orders")
+    orders.edit("    reconcile:", "    gates: {output.cap: {measure: max(revenue), max: 5}}\n    reconcile:")
+    orders.land("5.csv", "id,day,shop,amount\ng,2024-03-08,1,4\n")
+    orders.land("6.csv", "id,day,shop,amount\nh,2024-03-09,1,6\n")
+    orders.run()
+    assert texts(orders, "gold/daily", "revenue") == ["0.20", "10.05", "2.50", "4.00", "4.00"]
+
+
 def test_a_feed_with_a_period(stored):
     readings = stored("readings")
     days = ["2024-01-01 1.5", "2024-01-21 2.5", "2024-02-01 4.0"]
