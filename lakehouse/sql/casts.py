@@ -31,7 +31,7 @@ from sluice.lakehouse.sql.types import (
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?", re.ASCII)
 _MALFORMED = "CAST_INVALID_INPUT"
 _BLANKS = "".join(map(chr, range(33)))
-_WITH_EXPONENT = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)[eE][+-]?[0-9]+$"
+_WITH_EXPONENT = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)[eE](-[0-9]+|[+]?0*[0-3]?[0-9])$"
 
 
 def cast(value: Expr, to: Type, lenient: bool = False) -> Expr:
@@ -209,11 +209,23 @@ def _from_text(value: Expr, to: Type) -> Expr:
         yes, no = "('t', 'true', 'y', 'yes', '1')", "('f', 'false', 'n', 'no', '0')"
         return Call(to, f"case when lower(@0) in {yes} then true when lower(@0) in {no} then false end", (text,))
     if to == DATE:
-        day = "^([+-]?[0-9]{4,7}-[0-9]{1,2}-[0-9]{1,2})(?:[ T](?s:.*))?$|^([+-]?[0-9]{4,7}(?:-[0-9]{1,2})?)$|(?s:.+)"
-        text = Call(STRING, "nullif(regexp_replace(@0, @1, '$1$2'), '')", (text, literal(day)))
+        return _text_as_date(text)
+    if to.is_time:
+        # Spark takes a time without a day only if no blank comes before its T.
+        text = Call(STRING, "if(@1 like 'T%' and @0 not like 'T%', null, @1)", (value, text))
     if to.is_whole or to.is_time:
         return Call(to, narrowed("@0", to, "try_cast"), (text,))
     raise Unsupported(f"a cast from string to {to}")
+
+
+def _text_as_date(text: Expr) -> Expr:
+    """Spark takes years of up to seven digits, which Sail reaches by whole cycles of the calendar."""
+    shapes = "^([+-]?[0-9]{4,7}-[0-9]{1,2}-[0-9]{1,2})(?:[ T](?s:.*))?$|^([+-]?[0-9]{4,7}(?:-[0-9]{1,2})?)$|(?s:.+)"
+    day = Call(STRING, "regexp_replace(@0, @1, '$1$2')", (text, literal(shapes)))
+    year = "try_cast(regexp_extract(@0, '^[+-]?[0-9]+', 0) as bigint)"
+    near = f"try_cast(regexp_replace(@0, '^[+-]?[0-9]+', cast(2000 + pmod({year}, 400L) as string)) as date)"
+    far = f"date_from_unix_date(try_cast(unix_date({near}) + ({floor_div(year, 400)} - 5) * 146097L as int))"
+    return Call(DATE, f"if(@0 rlike '^[+-]?[0-9]{{5}}', {far}, try_cast(@0 as date))", (day,))
 
 
 def _to_text(value: Expr) -> Expr:

@@ -3,7 +3,7 @@
 import re
 from zoneinfo import available_timezones
 
-from sluice.lakehouse.sql.casts import alike, cast, floor_div, implicit, narrowed, or_raise
+from sluice.lakehouse.sql.casts import alike, cast, error, floor_div, implicit, narrowed, or_raise
 from sluice.lakehouse.sql.functions.signatures import Functions, as_time
 from sluice.lakehouse.sql.literals import literal, text_of
 from sluice.lakehouse.sql.tree import Call, Expr
@@ -68,8 +68,9 @@ _FIELDS = {
     "yearofweek": "yearofweek",
 }
 _SHOWN = re.compile(r"yyyy|yy|M{1,4}|dd?|D|DDD|HH?|hh?|mm?|ss?|S{1,6}|E{1,4}|Q|a|'[^']+'|[-/:., _]+")
-_READ = {"yyyy": 4, "yy": 2, "MM": 2, "dd": 2, "HH": 2, "mm": 2, "ss": 2, "SSS": "1,3", "SSSSSS": "1,6"}
-_READ |= dict.fromkeys("MdHms", "1,2")
+_YEAR = "([0-9]{4}|-[0-9]{4})"
+_READ = {"yyyy": _YEAR, "SSS": "([0-9]{1,3})", "SSSSSS": "([0-9]{1,6})"}
+_READ |= dict.fromkeys(("yy", "MM", "dd", "HH", "mm", "ss"), "([0-9]{2})") | dict.fromkeys("MdHms", "0*([0-9]{1,2})")
 _FULL = "yyyy-MM-dd HH:mm:ss"
 
 
@@ -274,17 +275,27 @@ def from_unixtime(seconds: Expr, pattern: Expr | None = None) -> Expr:
     return date_format(_from_count(1_000_000, implicit(seconds, BIGINT)), pattern or literal(_FULL))
 
 
+def _shape(pattern: str) -> tuple[str, int]:
+    """What Spark takes for a format, as a regular expression whose groups are what Sail must be given."""
+    if re.search("(?<![A-Za-z])[MdHms](?![MdHms])[yS]|(?<![A-Za-z])([MdHms])(?!\\1)[MdHms]", pattern):
+        raise Unsupported("a field of no set width before another in a format")
+    parts = []
+    for run in re.finditer(r"'([A-Za-z]+)'|([A-Za-z])\2*|.", pattern, re.DOTALL):
+        if run[0] not in _READ and not (run[1] or run[0] in "-/:., _"):
+            raise Unsupported(f"{run[0]} in a format")
+        parts.append(_READ.get(run[0]) or f"({run[1] or f'[{run[0]}]'})")
+    return f"^{''.join(parts)}$", len(parts)
+
+
 def _parsed(kind: Type, lenient: bool, value: Expr, pattern: Expr | None = None) -> Expr:
     if pattern is None or value.type.is_time:
         return cast(value, kind, lenient)
-    shape = ""
-    for run in re.finditer(r"'([A-Za-z]+)'|([A-Za-z])\2*|.", text_of(pattern, "a format"), re.DOTALL):
-        if run[0] not in _READ and not (run[1] or run[0] in "-/:., _"):
-            raise Unsupported(f"{run[0]} in a format")
-        shape += f"[0-9]{{{_READ[run[0]]}}}" if run[0] in _READ else run[1] or f"[{run[0]}]"
-    text = implicit(value, STRING)
-    form = "try_to_timestamp(case when @0 rlike @2 then @0 end, @1)"
-    found = cast(Call(TIMESTAMP, form, (text, pattern, literal(f"^{shape}$"))), kind)
+    shape, parts = _shape(text_of(pattern, "a format"))
+    text, kept = implicit(value, STRING), "".join(f"${{{group}}}" for group in range(1, parts + 1))
+    too_far = f"when @0 rlike @4 then {error('YEAR_TOO_FAR', STRING)}"
+    form = f"try_to_timestamp(case {too_far} when @0 rlike @2 then regexp_replace(@0, @2, @3) end, @1)"
+    far = shape.replace(_YEAR, "([+-][0-9]{5,})") if _YEAR in shape else ".^"
+    found = cast(Call(TIMESTAMP, form, (text, pattern, *map(literal, (shape, kept, far)))), kind)
     return found if lenient else or_raise(found, "CANNOT_PARSE_TIMESTAMP", text)
 
 
