@@ -14,7 +14,7 @@ from sluice.lakehouse.engines.queries import is_about_rows, is_engine_error
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.sql.amendments import Meaning
 
-MOST_PROBES = 24
+MOST_PROBES = 12
 
 
 class Verdict(StrEnum):
