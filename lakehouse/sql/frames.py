@@ -28,7 +28,6 @@ from sluice.lakehouse.sql.tree import (
     Window,
 )
 from sluice.lakehouse.sql.types import (
-    BIGINT,
     BOOLEAN,
     INT,
     TIMESTAMP,
@@ -119,9 +118,9 @@ def grouped(
         return stands_for.get(part)
 
     group: Relation = Group(relation, added, tuple(dict.fromkeys(columns[value] for value in by.values())))
-    # Spark raises while it adds up whole numbers, also for a sum that a CASE then passes over.
+    # Spark raises while it adds up, also for a sum that a CASE then passes over.
     parts = dict.fromkeys(part for value in values for part in value.walk() if part not in values)
-    sums = (part for part in parts if part.raises and part.type == BIGINT and len(part.args) == 1)
+    sums = (part for part in parts if part.raises and len(part.args) == 1)
     for total in (each.rewritten(above) for each in sums if each.args[0] in results):
         group = Filter(group, Expr(BOOLEAN, f"(cast({opaque('@0')} is null as int) >= 0)", (total,)))
     return group, [value.rewritten(above) for value in values]

@@ -91,6 +91,9 @@ def element(first: int, lenient: bool, value: Expr, key: Expr) -> Expr:
     if value.type.name == MAP:
         raise Unsupported("a map that is not written out in its place")
     kind, position = item_type(value), cast(implicit(key, INT), BIGINT)
+    if lenient and value.form.startswith("array(") and isinstance(position, Literal):
+        # Sail would foresee a null, and skip whatever may raise beside it.
+        position = Call(BIGINT, opaque("@0"), (position,))
     inside = "abs(@1) between 1 and size(@0)" if first else "@1 between 0 and size(@0) - 1"
     fault = "@1 = 0" if first and lenient else "false" if lenient else "@1 is not null"
     found = f"try_element_at(@0, cast(coalesce(nullif(@1 + {1 - first}, 0L), 1L) as int))"
