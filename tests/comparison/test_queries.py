@@ -26,6 +26,8 @@ select g, b1, count(*) as n from t group by grouping sets ((g), (g, b1), ())
 select g, b1, s3, count(*) as n from t group by g, rollup(b1, s3)
 select count(*) as n, sum(m1) as m, max(x1) as x, avg(i1) as i from t where id < 0
 select a, b, count(*) as n from (select g as a, g as b from t) group by grouping sets ((a), (b))
+select i1 ^ i1 as a, i1 & 0 as b, (i1 & i2) | i1 as c, i1 * 0 as d, i1 % 1 as e, i1 - i1 as f, i1 = i1 as g from t
+select m1 / 1 as a, x1 * 0 as b, pow(x1, 0) as c, log(x1, 1) as d, b1 or not b1 as e, s1 rlike '.*' as f from t
 select count(*) as n from t having count(*) > 1
 select count(distinct g) as a, count(distinct s3) as b, sum(distinct i1) as c, count(*) as d from t
 select sum(cast(m1 as int)) over () as a, sum(cast(m1 as double)) over () as b, sum(m1) over () as c from t

@@ -23,6 +23,7 @@ KNOWN = {
     "initcap('a.b')": "A.b",
     "isnan(cast(null as double))": "False",
     "array_contains(array(1, null), 7)": "None",
+    "nullif(i, 100000000) ^ nullif(i, 100000000)": "None",
     "cast(d as int) = 10": "True",
     "'O''Neil'": "O'Neil",
     "sum(cast(d as int)) over () + sum(cast(d as double)) over ()": "20.05",

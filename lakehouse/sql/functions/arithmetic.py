@@ -185,7 +185,8 @@ def _bitwise(form: str, one: Expr, other: Expr) -> Expr:
     given = alike(one, other)
     if not given[0].type.is_whole:
         raise Unsupported(str(given[0].type))
-    return Call(given[0].type, form, tuple(given))
+    # Sail simplifies x ^ x and the like without regard to nulls.
+    return Call(given[0].type, f"case when @0 is not null and @1 is not null then {form} end", tuple(given))
 
 
 for _operator in "&|^":
