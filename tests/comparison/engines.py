@@ -1,7 +1,9 @@
 """Running one query on real Spark and on Sail, and saying how the two outcomes relate."""
 
 import math
+import re
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 
 import pyarrow as pa
@@ -15,6 +17,7 @@ from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.sql.amendments import Meaning
 
 MOST_PROBES = 12
+INEXACT = re.compile(r"\b(exp|ln|log|log2|log10|pow|power)\(")
 
 
 class Verdict(StrEnum):
@@ -37,13 +40,22 @@ class Outcome:
 def outcome(frame_of):
     try:
         frame = frame_of()
-        table = frame.toArrow()
+        table = _collected(frame)
     except Exception as error:
         if not (isinstance(error, SluiceError) or is_engine_error(error)):
             raise
         return Outcome(error=" ".join(str(error).split())[:300], is_about_rows=is_about_rows(error))
     rows = zip(*(_plain(column) for column in table.columns), strict=True)
     return Outcome(frame.dtypes, sorted(rows, key=lambda row: (_rank(row), repr(row).replace("-0.0,", "0.0,"))))
+
+
+def _collected(frame):
+    try:
+        return frame.toArrow()
+    except pa.ArrowException:
+        raise
+    except ValueError:  # Spark calls a few results non-nullable that hold nulls.
+        return pa.Table.from_batches(frame._collect_as_arrow())
 
 
 def _plain(column):
@@ -58,16 +70,18 @@ def _rank(value):
     return f"{value + 0.0:.9g}" if isinstance(value, float) else repr(value)
 
 
-def agree(one, other):
+def agree(one, other, from_doubles=False):
     """Doubles agree to 11 digits: the order of a sum, and the library behind `exp`, move the last ones."""
     if isinstance(one, tuple | list) and isinstance(other, tuple | list):
-        return len(one) == len(other) and all(map(agree, one, other))
+        return len(one) == len(other) and all(agree(*pair, from_doubles) for pair in zip(one, other, strict=True))
+    if from_doubles and isinstance(one, Decimal) and isinstance(other, Decimal):
+        return math.isclose(one, other, rel_tol=1e-15)
     if isinstance(one, float) and isinstance(other, float):
         return math.isclose(one, other, rel_tol=1e-11, abs_tol=1e-12) or (math.isnan(one) and math.isnan(other))
     return one == other
 
 
-def verdict(spark, sail):
+def verdict(spark, sail, from_doubles=False):
     if spark.error and not spark.is_about_rows:
         return Verdict.INVALID, spark.error
     if sail.error and not sail.is_about_rows:
@@ -78,7 +92,7 @@ def verdict(spark, sail):
         return Verdict.DIFFERS, f"only Spark raises: {spark.error}"
     if [kind for _, kind in spark.types] != [kind for _, kind in sail.types]:
         return Verdict.DIFFERS, f"{spark.types} on Spark, {sail.types} on Sail"
-    if not agree(spark.rows, sail.rows):
+    if not agree(spark.rows, sail.rows, from_doubles):
         pairs = [pair for pair in zip(spark.rows, sail.rows, strict=False) if not agree(*pair)]
         return Verdict.DIFFERS, f"{len(spark.rows)} and {len(sail.rows)} rows; on Spark and on Sail: {pairs[:3]}"
     return Verdict.SAME, ""
@@ -109,7 +123,7 @@ class Engines:
                 rows.where(f"id in ({', '.join(map(str, ids))})") if ids else rows for rows in table[:2]
             )
             spark = outcome(lambda: self._on_spark(sql, on_spark, meaning))
-            found, why = verdict(spark, self.on_sail(sql, on_sail, meaning))
+            found, why = verdict(spark, self.on_sail(sql, on_sail, meaning), bool(INEXACT.search(sql)))
             return found, f"{why} (rows {ids})" if ids else why
 
         found = both()

@@ -14,9 +14,11 @@ from tests.comparison.engines import Verdict, outcome, verdict
 from tests.promises.crashing import LONG
 
 SEED = int(os.environ.get("SLUICE_SEED", "1"))
-# Their examples give other results from one call to the next, or run Java methods.
+# Their examples give other results from one call to the next, run Java methods, or give a column of no type.
 NOT_REPEATABLE = re.compile(
-    r"\b(now|curdate|current_\w+|localtimestamp|unix_timestamp\(\)|reflect|try_reflect|java_method|collect_set)", re.I
+    r"\b(now|curdate|current_\w+|localtimestamp|unix_timestamp\(\)|reflect|try_reflect|java_method|collect_set"
+    r"|(listagg|string_agg)\(DISTINCT|assert_true)",
+    re.I,
 )
 
 
