@@ -110,11 +110,10 @@ def _reconciled(contract: Contract, built: Build, observed: dict[str, Any]) -> I
     gold = built.gold
     if gold.spec.reconcile:
         expected = side_totals(contract, gold, built.inputs["silver"], "silver", built.inputs)
+        hidden = secret(contract, gold)
         for name in gold.spec.reconcile:
             result = reconcile(name, observed[name], expected[name], gold.scope())
-            yield (
-                replace(result, observed=MASK, expected=f"exactly {MASK}") if name in secret(contract, gold) else result
-            )
+            yield replace(result, observed=MASK, expected=f"exactly {MASK}") if name in hidden else result
 
 
 def _output_gates(run: Run, built: Build, silver: Silver) -> Iterator[GateResult]:

@@ -90,7 +90,7 @@ def grouped(
         if aggregate.needs_window or has_aggregates(aggregate.args):
             raise Unsupported("a window function without OVER, or an aggregate of an aggregate")
         if aggregate.needs_order and frame.order:
-            raise Unsupported("first, last or collect_list over sorted rows")
+            raise Unsupported("any_value or a collected list over sorted rows")
     by, stands_for = {key: _grouped_by(key) for key in keys}, dict[Expr, Expr]()
     if sets is not None:
         if not all(any(isinstance(part, Column) for part in key.walk()) for key in keys):

@@ -23,11 +23,16 @@ from sluice.lakehouse.sql.tree import (
     Sort,
     Subquery,
     Union,
+    Unordered,
     Window,
 )
 from sluice.lakehouse.sql.types import UNKNOWN, Unsupported
 
 MAX_CHARACTERS = 2_000_000
+_UNORDERED = (
+    "first, last, listagg or a collected list over rows in no set order "
+    "(min_by, max_by, any_value, sort_array or a window with ORDER BY may serve)"
+)
 _PLACEHOLDER = re.compile(r"@(\d+)")
 
 
@@ -37,6 +42,8 @@ def refusal(relations: Iterable[Relation], *values: Expr) -> Refused | None:
     relations = [*relations, *(part.relation for part in parts if isinstance(part, Subquery) and part.relation)]
     parts += (part for relation in relations for step in relation.walk() for part in step.parts)
     found = [part for part in parts if isinstance(part, Refused)]
+    if any(isinstance(part, Unordered) for part in parts):
+        found.append(Refused(UNKNOWN, reason=_UNORDERED))
     nameless = Refused(UNKNOWN, reason="a column of this type") if found else None
     return min((part for part in reversed(found) if part.reason), key=lambda part: part.is_a_mistake, default=nameless)
 

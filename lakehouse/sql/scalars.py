@@ -14,7 +14,7 @@ from sluice.lakehouse.sql.casts import cast, is_spelled_right
 from sluice.lakehouse.sql.functions import aggregates, logic, nested, resolve
 from sluice.lakehouse.sql.parsing import IS_SUFFIXED, parse, require_only, type_named, written
 from sluice.lakehouse.sql.scope import Scope
-from sluice.lakehouse.sql.tree import Call, Expr, Literal, Refused, Sort, Variable
+from sluice.lakehouse.sql.tree import Call, Expr, Literal, Refused, Sort, Unordered, Variable
 from sluice.lakehouse.sql.types import BOOLEAN, SIMPLE, UNKNOWN, Unsupported
 
 PLAN, BOUND = "plan", "bound"  # in a node's meta: the DataFrame of a column, and a value that is typed already
@@ -154,6 +154,8 @@ def _modified_call(node: exp.Expr, scope: Scope) -> Expr:
     beside = [*filter(None, [test]), *((*window[0], *(sort.key for sort in window[1])) if window else ())]
     if any(isinstance(part, Refused) for each in (found, *beside) for part in each.walk()):
         return Refused(found.type, args=(found, *beside)) if modifiers else found
+    if window and window[1] and name != "collect_set":
+        found = Unordered.within(found)
     try:
         found = windows.modified(found, args, windows.distinct) if "distinct" in modifiers else found
         found = windows.modified(found, args, functools.partial(windows.filtered, test)) if test else found

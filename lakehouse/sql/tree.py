@@ -97,6 +97,19 @@ class Cast(Call):
 
 
 @dataclass(frozen=True, eq=False)
+class Unordered(Call):
+    """Its one argument depends on the order in which rows come, and Sail's is not Spark's."""
+
+    @staticmethod
+    def of(value: Expr) -> Expr:
+        return Unordered(value.type, "@0", (value,))
+
+    @staticmethod
+    def within(value: Expr) -> Expr:
+        return value.args[0] if isinstance(value, Unordered) else value
+
+
+@dataclass(frozen=True, eq=False)
 class Aggregate(Expr):
     """Rows in which the last argument is null do not count, unless it `sees_nulls`."""
 

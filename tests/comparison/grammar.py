@@ -188,8 +188,8 @@ std({I}); stddev_pop({M}); variance({I}); var_samp({M}); var_pop({I}); covar_sam
 median({N}); percentile({N}, 0.9); percentile_cont(0.25) within group (order by {M})
 """,
     "S": """
-min({S}); max({S}) {filter}; max_by({S}, id); array_join(sort_array(collect_list({S})), ','); listagg('a', '-')
-array_join(sort_array(array_agg({S})), ','); string_agg(if({B}, 'a', null), '')
+min({S}); max({S}) {filter}; max_by({S}, id); array_join(sort_array(collect_list({S})), ',')
+array_join(sort_array(array_agg({S})), ','); array_max(array_distinct(collect_set({S})))
 """,
     "B": "bool_and({B}); bool_or({B}) {filter}; every({B}); some({B}); any({B}); max({B})",
     "D": "min({D}); max({D}) {filter}",
@@ -209,6 +209,7 @@ sum({{I}}) filter (where b1) over ({{by}})
 sum({{X}}) {_OVER}; avg({{X}}) {_OVER}; avg({{I}}) {_OVER}; percent_rank() {_RANKED}; cume_dist() {_RANKED}
 stddev({{I}}) over ({{by}})
 """,
+    "S": "listagg({S}, '-') over ({by} order by id {order}); string_agg({S}) over ({by} order by id)",
     "_": f"""
 min({{_}}) {_OVER}; max({{_}}) {_OVER}; first({{_}}) {_OVER}; last({{_}}) ignore nulls {_OVER}
 first_value({{_}}, true) {_OVER}; last_value({{_}}) {_OVER}; nth_value({{_}}, {{count}}) {_OVER}

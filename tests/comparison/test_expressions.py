@@ -16,8 +16,8 @@ from tests.promises.crashing import LONG
 SEED = int(os.environ.get("SLUICE_SEED", "1"))
 # Their examples give other results from one call to the next, run Java methods, or give a column of no type.
 NOT_REPEATABLE = re.compile(
-    r"\b(now|curdate|current_\w+|localtimestamp|unix_timestamp\(\)|reflect|try_reflect|java_method|collect_set"
-    r"|assert_true|(listagg|string_agg|collect_list|array_agg|any_value|(first|last)(_value)?)\()",
+    r"\b(now|curdate|current_\w+|localtimestamp|unix_timestamp\(\)|reflect|try_reflect|java_method"
+    r"|assert_true|any_value)",
     re.I,
 )
 

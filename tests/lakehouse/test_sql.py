@@ -88,6 +88,18 @@ def test_in_a_rule_what_does_not_convert_is_null(tmp_path, engine):
             "gates.g: Sail is not shown to give what Spark gives for the function kurtosis",
         ),
         ("gold: {t: {sql: 'select to_json(struct(x)) as j from silver'}}", "the function to_json"),
+        *(
+            (f"gold: {{t: {{sql: 'select {text} as v from silver'}}}}", "rows in no set order")
+            for text in (
+                "last(d)",
+                "first(d) over (partition by i)",
+                "collect_list(d)[0]",
+                "array_distinct(array_agg(d))",
+                "size(first(array(d)))",
+                "collect_set(i) over (order by d)",
+                "listagg(i)",
+            )
+        ),
         ("gold: {t: {sql: 'select i from silver tablesample (1 percent)'}}", "SAMPLE"),
     ],
 )

@@ -6,7 +6,7 @@ from sluice.lakehouse.sql.functions.arithmetic import as_number, quotient, wide
 from sluice.lakehouse.sql.functions.logic import case, comparable, condition, connect, is_not_null
 from sluice.lakehouse.sql.functions.signatures import Functions, placeholders
 from sluice.lakehouse.sql.literals import NULL, literal, whole_of
-from sluice.lakehouse.sql.tree import Aggregate, Call, Expr, Grouping, Literal
+from sluice.lakehouse.sql.tree import Aggregate, Call, Expr, Grouping, Literal, Unordered
 from sluice.lakehouse.sql.types import (
     BIGINT,
     BOOLEAN,
@@ -112,28 +112,30 @@ def _picked(name: str, value: Expr, ignores_nulls: Expr | None = None) -> Expr:
     return Aggregate(value.type, form, (value,), sees_nulls=not skips, needs_order=True)
 
 
-functions.add("first first_value any_value", _picked, "first_value")
-functions.add("last last_value", _picked, "last_value")
+functions.add("any_value", _picked, "first_value")
+functions.named("first first_value")(lambda value, skips=None: Unordered.of(_picked("first_value", value, skips)))
+functions.named("last last_value")(lambda value, skips=None: Unordered.of(_picked("last_value", value, skips)))
 
 
-@functions.named("collect_list array_agg")
-def collect_list(value: Expr) -> Expr:
-    listed = Aggregate(array(value.type), "collect_list(@0)", (value,), needs_order=True)
+def _collected(name: str, value: Expr) -> Expr:
+    listed = Aggregate(array(value.type), f"{name}(@0)", (value,), needs_order=name == "collect_list")
     return Call(listed.type, f"coalesce(array_compact(@0), cast(array() as {listed.type.on_sail}))", (listed,))
+
+
+functions.named("collect_list array_agg")(lambda value: Unordered.of(_collected("collect_list", value)))
 
 
 @functions.named("collect_set")
 def collect_set(value: Expr) -> Expr:
     if value.type.is_floating or value.type.items:
         raise Unsupported(str(value.type))
-    listed = Aggregate(array(value.type), "collect_set(@0)", (value,))
-    return Call(listed.type, f"coalesce(array_compact(@0), cast(array() as {listed.type.on_sail}))", (listed,))
+    return Unordered.of(_collected("collect_set", value))
 
 
 @functions.named("listagg string_agg")
 def listagg(value: Expr, separator: Expr | None = None) -> Expr:
-    listed = collect_list(implicit(value, STRING))
-    return Call(STRING, "case when size(@0) > 0 then array_join(@0, @1) end", (listed, separator or literal("")))
+    parts = _collected("collect_list", implicit(value, STRING)), separator or literal("")
+    return Unordered.of(Call(STRING, "case when size(@0) > 0 then array_join(@0, @1) end", parts))
 
 
 def _statistic(name: str, least: int, *values: Expr) -> Expr:
