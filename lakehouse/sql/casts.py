@@ -30,6 +30,8 @@ from sluice.lakehouse.sql.types import (
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?", re.ASCII)
 _MALFORMED = "CAST_INVALID_INPUT"
+# Their last digit differs between Java and Rust, and text shows it.
+_INEXACT = re.compile(r"\b(cbrt|exp|expm1|ln|log1p|log10|log2|pow|a?(sin|cos|tan)[h2]?|degrees|radians)\(")
 _BLANKS = "".join(map(chr, range(33)))
 _WITH_EXPONENT = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)[eE](-[0-9]+|[+]?0*[0-3]?[0-9])$"
 
@@ -231,6 +233,8 @@ def _text_as_date(text: Expr) -> Expr:
 def _to_text(value: Expr) -> Expr:
     kind = value.type
     if kind.is_floating:
+        if any(_INEXACT.search(part.form) for part in value.walk(lambda part: "floor(" not in part.form)):
+            raise Unsupported("text made of a logarithm, a power or an angle that is not rounded")
         return _double_as_text(value)
     if kind.is_exact or kind.is_time or kind == BOOLEAN:
         # Sail would turn a comparison of the text into one of the value.

@@ -25,6 +25,7 @@ KNOWN = {
     "array_contains(array(1, null), 7)": "None",
     "nullif(i, 100000000) ^ nullif(i, 100000000)": "None",
     "cast(d as int) = 10": "True",
+    "cast(round(ln(x), 4) as string)": "0.005",
     "'O''Neil'": "O'Neil",
     "sum(cast(d as int)) over () + sum(cast(d as double)) over ()": "20.05",
 }
@@ -60,6 +61,12 @@ def test_overflow_costs_the_row_in_a_rule_and_the_delivery_in_a_gate_or_in_gold(
     assert feed.column("quarantine", "a") == [2**32] and feed.column("gold/t", "c") == [2]
 
 
+def test_a_sum_that_may_overflow_on_its_way_is_an_error(tmp_path):
+    feed = Feed(tmp_path, "feed: f\ncolumns: {a: bigint}\ngold: {t: {sql: select try_sum(a) as a from silver}}\n")
+    feed.land("1.csv", f"a\n{2**62}\n{2**62}\n-5\n")
+    assert "ARITHMETIC_OVERFLOW" in feed.run(expect=2).err
+
+
 def test_many_rows_that_overflow_cost_no_other_row(tmp_path):
     feed = Feed(tmp_path, "feed: f\ncolumns: {a: bigint, i: int}\nrules: {r: {expect: a * a + i * i > 0}}\n")
     feed.land("1.csv", "a,i\n" + "".join(f"{2**40 if n % 5 else 1},100000\n" for n in range(2000)))
@@ -83,6 +90,8 @@ def test_in_a_rule_what_does_not_convert_is_null(tmp_path, engine):
             "rules.r: Sail is not shown to give what Spark gives for the function bit_count",
         ),
         ("rules: {r: {column: i, pattern: '(?!0).*'}}", "(?! in a pattern"),
+        (r"rules: {r: {column: i, pattern: '\b1'}}", r"\b in a pattern"),
+        ("gold: {t: {sql: 'select string(1 + ln(x)) as v from silver'}}", "that is not rounded"),
         (
             "gates: {g: {measure: kurtosis(i), max: 1}}",
             "gates.g: Sail is not shown to give what Spark gives for the function kurtosis",

@@ -1,6 +1,6 @@
 """Aggregates and window functions, each made of those of Sail's that are right."""
 
-from sluice.lakehouse.sql.casts import cast, implicit, narrowed
+from sluice.lakehouse.sql.casts import cast, error, implicit, narrowed
 from sluice.lakehouse.sql.functions import nested
 from sluice.lakehouse.sql.functions.arithmetic import as_number, quotient, wide
 from sluice.lakehouse.sql.functions.logic import case, comparable, condition, connect, is_not_null
@@ -56,7 +56,14 @@ def total(lenient: bool, value: Expr) -> Expr:
     exact = _exact_sum(value)
     kind = exact.type if value.type.is_decimal else BIGINT
     may_overflow = kind == BIGINT or value.type.precision + 10 > MAX_DIGITS
-    return Call(kind, narrowed("@0", kind, "try_cast" if lenient else "cast"), (exact,), raises=may_overflow > lenient)
+    found = Call(kind, narrowed("@0", kind, "try_cast" if lenient else "cast"), (exact,), raises=may_overflow > lenient)
+    if not (lenient and may_overflow):
+        return found
+    # Spark gives null if the sum overflows on its way, which depends on the order of the rows.
+    sizes = _exact_sum(Call(value.type.as_decimal, "abs(@0)", (cast(value, value.type.as_decimal),)))
+    fault = f"@0 is not null and {narrowed('@1', kind, 'try_cast')} is null and abs(@2) < @1"
+    form = f"case when {fault} then {error('ARITHMETIC_OVERFLOW', kind)} else @0 end"
+    return Call(kind, form, (found, sizes, exact), raises=True)
 
 
 def mean(lenient: bool, value: Expr) -> Expr:

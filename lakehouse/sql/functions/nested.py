@@ -91,7 +91,7 @@ def element(first: int, lenient: bool, value: Expr, key: Expr) -> Expr:
     if value.type.name == MAP:
         raise Unsupported("a map that is not written out in its place")
     kind, position = item_type(value), cast(implicit(key, INT), BIGINT)
-    if lenient and value.form.startswith("array(") and isinstance(position, Literal):
+    if lenient and isinstance(position, Literal) and ((position.value or 0) < 0 or value.form.startswith("array(")):
         # Sail would foresee a null, and skip whatever may raise beside it.
         position = Call(BIGINT, opaque("@0"), (position,))
     inside = "abs(@1) between 1 and size(@0)" if first else "@1 between 0 and size(@0) - 1"

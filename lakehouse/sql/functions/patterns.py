@@ -53,8 +53,10 @@ def translated(java: str) -> Pattern:
             group.parts[-1] |= bool(re.match(r"[*?]|\{0+\b", token))
         elif token in ("$", r"\Z"):
             token = _line_end(_following(tokens[index + 1 :]), index)
-        elif token in ("^", r"\A", r"\z", r"\b"):
+        elif token in ("^", r"\A", r"\z"):
             group.parts.append(True)
+        elif token == r"\b":
+            raise Unsupported(r"\b in a pattern, which changed its meaning in Java 19 ((^|\W) may serve)")
         else:
             group.parts.append(False)
             token = "(?s:.)" if token == "." and "s" in group.flags else _one_character(token, "i" in group.flags)
