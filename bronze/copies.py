@@ -1,16 +1,16 @@
 """Noticing the same rows in other bytes. A cheap checksum finds candidates, and only a full comparison decides."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.lakehouse.contract.model import digest_of
 from sluice.lakehouse.tables.arrays import flat, text_bytes
-from sluice.lakehouse.tables.lake import RESCUED
+from sluice.lakehouse.tables.lake import LINE, RESCUED
 from sluice.lakehouse.tables.pieces import Piece, read_piece
 
 
@@ -19,8 +19,11 @@ class Checksum:
 
     def __init__(self, schema: pa.Schema) -> None:
         self._sums = dict.fromkeys(schema.names, 0)
+        self.first_row: str | None = None  # a digest
 
     def add(self, rows: pa.Table) -> pa.Table:
+        if self.first_row is None and rows.num_rows:
+            self.first_row = digest_of([rows[name][:1].cast(pa.string())[0].as_py() for name in self._sums])
         for name in self._sums:
             self._sums[name] += _sum(flat(rows[name]))
         return rows
@@ -45,29 +48,53 @@ def _sum(values: pa.Array) -> int:
     return int(np.frombuffer(values.buffers()[1], np.uint64, 2 * len(values), 16 * values.offset).sum())
 
 
-class Likeness(Enum):
-    DIFFERENT = auto()
-    SAME_BUT_FOR_RESCUED = auto()
-    SAME = auto()
+@dataclass(frozen=True)
+class FileRows:
+    """The rows of one file, which several deliveries hold if it grew."""
+
+    stretches: Sequence[tuple[Sequence[str], int | None]]  # data files, and how many of their rows count
+
+    @property
+    def count(self) -> int:
+        return sum(count or 0 for _, count in self.stretches)
+
+    def column(self, field: pa.Field) -> pa.ChunkedArray:
+        """In the order of the lines."""
+        schema, chunks = pa.schema(dict.fromkeys([pa.field(LINE, pa.int64()), field])), []
+        for uris, count in self.stretches:
+            tables = [rows for uri in uris for rows in read_piece(Piece("", uri), schema) if rows.num_rows]
+            tables.sort(key=lambda rows: rows[LINE][0].as_py())
+            chunks += pa.chunked_array([flat(rows[field.name]) for rows in tables], field.type)[:count].chunks
+        return pa.chunked_array(chunks, field.type)
+
+
+def row_codes(columns: Iterable[pa.Array | pa.ChunkedArray], rows: int = 1) -> np.ndarray:
+    """Numbers that are equal just where the rows are."""
+    codes = np.zeros(rows, np.int64)
+    for column in columns:
+        own = _codes(column)
+        codes = _codes(pa.array(codes * len(own) + own))
+    return codes
+
+
+def _codes(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    encoded = pc.dictionary_encode(values, "encode")
+    parts = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+    return np.concatenate([np.zeros(0, np.int64), *(part.indices.to_numpy() for part in parts)])
 
 
 @dataclass(frozen=True)
 class Comparison:
     schema: pa.Schema
-    one: Sequence[str]
-    other: Sequence[str]
+    one: FileRows
+    other: FileRows
 
 
-def compare(task: Comparison) -> Likeness:
-    schema = task.schema.append(pa.field(RESCUED, pa.string()))
-    one, other = (
-        pa.concat_tables(rows for uri in files for rows in read_piece(Piece("", uri), schema))
-        for files in (task.one, task.other)
-    )
-    if not one.equals(other):
-        one, other = (rows.sort_by([(name, "ascending") for name in schema.names]) for rows in (one, other))
-    if one.equals(other):
-        return Likeness.SAME
-    says_something = any(one[name].null_count < one.num_rows for name in task.schema.names)
-    is_same = says_something and one.drop_columns(RESCUED).equals(other.drop_columns(RESCUED))
-    return Likeness.SAME_BUT_FOR_RESCUED if is_same else Likeness.DIFFERENT
+def are_the_same(task: Comparison) -> bool:
+    """In any order, and with their undeclared values."""
+    fields = [*task.schema, pa.field(RESCUED, pa.string())]
+    if all(task.one.column(field).equals(task.other.column(field)) for field in fields):
+        return True
+    both = (pa.chunked_array([*task.one.column(f).chunks, *task.other.column(f).chunks], f.type) for f in fields)
+    one, other = np.split(row_codes(both), [task.one.count])
+    return bool(np.array_equal(np.sort(one), np.sort(other)))

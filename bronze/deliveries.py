@@ -1,16 +1,25 @@
 """Which offers are new: landing those, and noticing the ones whose rows are there already."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Protocol
+
+from sluice.bronze.identity import identify, is_empty, new_delivery
+from sluice.bronze.raw import kept_offer
 from sluice.bronze.sources.base import Offer
+from sluice.bronze.stored_rows import StoredRows
+from sluice.lakehouse import storage
+from sluice.lakehouse.contract.matching import folder_values, path_values
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.arrivals import Arrivals
+from sluice.lakehouse.gates import READABLE, SCHEMA
+from sluice.lakehouse.ledger.arrivals import Arrivals, Rows
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.data_files import DataFile
+
+if TYPE_CHECKING:
+    from sluice.bronze.landing import Landed, Refused
 
 
 class Proposer(Protocol):
@@ -18,96 +27,140 @@ class Proposer(Protocol):
 
     needs_every_delivery: bool
 
-    def propose(self, arrivals: Arrivals) -> None: ...
-
-    def takes_the_place_of(self, new: Delivery, earlier: Delivery, arrivals: Arrivals) -> bool: ...
+    def propose(self, arrivals: Arrivals, rows: Rows) -> None: ...
 
 
-@dataclass(frozen=True)
+@dataclass
 class NewDeliveries:
-    files: list[DataFile] = field(default_factory=list)  # written, and not yet committed
-    refused: list[str] = field(default_factory=list)
+    arrivals: Arrivals
+    rows: StoredRows  # with the files that are written, and not yet committed
+    reported: list[str] = field(default_factory=list)  # refused, and not for the first time
     errors: list[SluiceError] = field(default_factory=list)
 
 
-def land_new(run: Run, mode: Proposer, arrivals: Arrivals, offers: Sequence[Offer]) -> NewDeliveries:
-    first = {offer.digest: offer for offer in reversed(offers)}
-    unread = [offer for offer in offers if first[offer.digest] is offer and _is_unread(run, mode, arrivals, offer)]
+def land_new(run: Run, mode: Proposer, offers: Sequence[Offer]) -> NewDeliveries:
+    period = run.period.name if run.period else None
+    arrivals = Arrivals(run.ledger, identify(run.contract, run.ledger.deliveries.values(), offers, period))
+    new = NewDeliveries(arrivals, StoredRows(run, arrivals))
+    kept = [] if mode.needs_every_delivery else list(_kept_and_unread(run, arrivals))
+    _land(run, mode, new, [*kept, *_unread(run, mode, arrivals, offers)])
+    if any(is_empty(arrivals.known[name]) for name in arrivals.landed):
+        # Only now is it known that others with those bytes are deliveries of their own.
+        offers = [offer for offer in offers if offer.path in arrivals.sights]
+        arrivals.sights = {s.path: s for s in identify(run.contract, arrivals.known.values(), offers, period)}
+        _land(run, mode, new, list(_unread(run, mode, arrivals, offers)))
+    for sight in (sight for sight in arrivals.sights.values() if sight.is_fresh):
+        _tell_of_the_same_bytes(run, arrivals.known[sight.delivery], sight.path)
+    return new
+
+
+def _unread(run: Run, mode: Proposer, arrivals: Arrivals, offers: Sequence[Offer]) -> Iterator[tuple[Offer, Delivery]]:
+    taken = set(arrivals.landed)
+    for offer in offers:
+        sight = arrivals.sights[offer.path]
+        known = arrivals.known.get(sight.delivery)
+        if sight.delivery in taken or (known and known.rows is not None):
+            continue
+        new = new_delivery(offer, sight.delivery, run.period.name if run.period else None)
+        new = replace(new, seen=next(arrivals.numbers))
+        if known:
+            new = replace(new, raw=known.raw, raw_after=known.raw_after, size=known.size)
+        is_retried = known and (_may_be_read_now(run, known) or _is_placed_better(run, known, offer))
+        is_back = known and known.state is State.SUPERSEDED and arrivals.at(offer.path)[-1:] not in ([], [known])
+        if not known or is_retried or (not known.copy_of and (is_back or mode.needs_every_delivery)):
+            taken.add(sight.delivery)
+            yield offer, replace(new, seen=known.last_seen) if known and is_retried else new
+
+
+def _kept_and_unread(run: Run, arrivals: Arrivals) -> Iterator[tuple[Offer, Delivery]]:
+    """Those that have left the source."""
+    offered = {sight.delivery for sight in arrivals.sights.values()}
+    for each in run.ledger.deliveries.values():
+        is_due = each.rows is None and each.raw and each.read_with != run.contract.reading_digest
+        if is_due and each.delivery not in offered and _may_be_read_now(run, each):
+            again = replace(each, state=State.PENDING, copy_of=None, stopped_by=[], cause=None)
+            yield kept_offer(run.lake.bronze.uri, arrivals.known, each), again
+
+
+def _may_be_read_now(run: Run, known: Delivery) -> bool:
+    is_read_otherwise = known.read_with != run.contract.reading_digest
+    return bool(known.state in SET_ASIDE or known.copy_of) and (is_read_otherwise or run.waives(known))
+
+
+def _is_placed_better(run: Run, known: Delivery, offer: Offer) -> bool:
+    if known.state is not State.HELD or offer.path == known.path:
+        return False
+    then, now = (path_values(path, run.contract.columns) for path in (known.path, offer.path))
+    return bool(now.keys() - then.keys())
+
+
+def _land(run: Run, mode: Proposer, new: NewDeliveries, unread: Sequence[tuple[Offer, Delivery]]) -> None:
     if not unread:
-        return NewDeliveries()
+        return
     # The readers are slow to import, and a run with nothing new does without them.
     from sluice.bronze.landing import Landing, Refused, land
+    from sluice.bronze.typed_rows import Strictness
 
-    contract, layout, allow_missing = run.contract, run.lake.bronze_layout, "input.schema" in run.waivers
-    tasks = [Landing(offer, contract.columns, contract.read, layout, allow_missing) for offer in unread]
-    copies, refused, errors = _Copies(run, mode, arrivals), [], []
-    for offer, result in zip(unread, run.engine.each(land, tasks), strict=True):
-        period = run.period.name if run.period else None
-        new = Delivery(offer.digest[:16], State.PENDING, offer.path, offer.digest, period)
-        new = replace(new, read_with=contract.reading_digest)
+    contract, arrivals = run.contract, new.arrivals
+    unread = [(offer, replace(each, read_with=contract.reading_digest)) for offer, each in unread]
+    tasks = [
+        Landing(
+            offer,
+            each,
+            contract.columns,
+            contract.read,
+            run.lake.bronze_layout,
+            Strictness.MAY_LACK_COLUMNS if SCHEMA in run.waivers else Strictness.WHOLE,
+            next(reversed(arrivals.at(offer.path)), None),
+        )
+        for offer, each in unread
+    ]
+    for task, result in zip(tasks, run.engine.each(land, tasks), strict=True):
         if isinstance(result, SluiceError):
-            errors.append(result)
-            arrivals.forget(offer.digest)
-        elif isinstance(result, Refused):
-            earlier = arrivals.known.get(new.delivery)
-            if mode.needs_every_delivery or run.waivers or not earlier or earlier.state is State.SUPERSEDED:
-                refused.append(new.delivery)
-            else:
-                run.tell(f"{new.path} stays set aside under the new columns. {result.cause}")
-            state = State.REJECTED if result.gate == "input.readable" else State.HELD
-            arrivals.change(new, state=state, stopped_by=[result.gate], cause=result.cause)
+            new.errors.append(result)
+            arrivals.sights = {p: s for p, s in arrivals.sights.items() if s.delivery != task.delivery.delivery}
+            continue
+        if isinstance(result, Refused):
+            _set_aside(run, mode, new, result)
         else:
-            for note in result.notes:
-                run.tell(f"warning: {new.path}: {note}")
-            rows = sum(file.rows for file in result.files)
-            new = replace(new, rows=rows, checksum=result.checksum, decimal_mark=result.decimal_mark)
-            arrivals.change(copies.add(new, result.files))
-    arrivals.landed.update(copies.files)
-    return NewDeliveries([file for files in copies.files.values() for file in files], refused, errors)
+            _take(run, new, result)
+        arrivals.landed.append(task.delivery.delivery)
 
 
-def _is_unread(run: Run, mode: Proposer, arrivals: Arrivals, offer: Offer) -> bool:
-    known = arrivals.delivery_at(offer.path)
-    if known is None or known.rows is not None:
-        return known is None
-    if mode.needs_every_delivery or arrivals.is_back(offer.path, known):
-        return True
-    may_read_now = known.read_with != run.contract.reading_digest or set(known.stopped_by) & set(run.waivers)
-    return known.state in SET_ASIDE and bool(may_read_now)
+def _set_aside(run: Run, mode: Proposer, new: NewDeliveries, refused: Refused) -> None:
+    delivery, before = refused.delivery, new.arrivals.known.get(refused.delivery.delivery)
+    if before and before.copy_of:
+        new.arrivals.change(before, read_with=delivery.read_with)
+        return
+    if before and before.state in SET_ASIDE and not (mode.needs_every_delivery or run.waivers):
+        run.tell(f"{delivery.label} stays set aside under the new columns. {refused.cause}")
+        new.reported.append(delivery.delivery)
+    state = State.REJECTED if refused.gate == READABLE else State.HELD
+    new.arrivals.change(delivery, state=state, stopped_by=[refused.gate], cause=refused.cause)
 
 
-class _Copies:
-    """Tells the deliveries that repeat another's rows in other bytes."""
+def _take(run: Run, new: NewDeliveries, landed: Landed) -> None:
+    delivery = landed.delivery
+    for note in landed.notes:
+        run.tell(f"warning: {delivery.path}: {note}")
+    if original := new.rows.add(delivery, landed.files):
+        run.tell(f"{delivery.path} holds the same rows as {original.label}, so they are not counted again.")
+        cause = "It repeats another delivery's rows."
+        delivery = replace(delivery, state=State.SUPERSEDED, rows=None, copy_of=original.delivery, cause=cause)
+    new.arrivals.change(delivery)
+    for twin in new.rows.with_the_bytes_of(delivery):
+        if delivery.rows and not storage.exists(twin.where):
+            run.tell(
+                f"warning: {delivery.path} has the bytes of {twin.label}, but its path gives other values, so both "
+                f"count. If it was only renamed: {run.command_line('withdraw', twin.delivery, '--note', 'WHY')}"
+            )
 
-    def __init__(self, run: Run, mode: Proposer, arrivals: Arrivals) -> None:
-        self._run, self._mode, self._arrivals = run, mode, arrivals
-        self.files: dict[str, list[DataFile]] = {}  # by delivery, what bronze is to keep
-        self._alike: dict[tuple[int | None, str | None], list[Delivery]] = defaultdict(list)
-        for known in run.ledger.deliveries.values():
-            if known.rows and not known.parent and not known.copy_of:
-                self._alike[known.rows, known.checksum].append(known)
 
-    def add(self, new: Delivery, files: list[DataFile]) -> Delivery:
-        from sluice.bronze.copies import Comparison, Likeness, compare
-
-        self.files[new.delivery], alike = files, self._alike[new.rows, new.checksum]
-        for original in alike:
-            task = Comparison(self._run.contract.arrow_schema, self._uris(new), self._uris(original))
-            [likeness] = self._run.engine.each(compare, [task])
-            takes_its_place = self._mode.takes_the_place_of(new, original, self._arrivals)
-            if likeness is Likeness.DIFFERENT or (likeness is Likeness.SAME_BUT_FOR_RESCUED and takes_its_place):
-                continue
-            if likeness is Likeness.SAME:
-                # Bronze has every value already. With other undeclared values, the copy is kept there too.
-                del self.files[new.delivery]
-                new = replace(new, rows=None)
-            self._run.tell(f"{new.path} holds the same rows as {original.path}, so they are not counted again.")
-            cause = "It repeats another delivery's rows."
-            return replace(new, state=State.SUPERSEDED, copy_of=original.delivery, cause=cause)
-        alike += [new] if new.rows else []
-        return new
-
-    def _uris(self, delivery: Delivery) -> list[str]:
-        bronze = self._run.lake.bronze
-        found = self.files.get(delivery.delivery) or bronze.files_by_partition()[delivery.delivery]
-        return [f"{bronze.uri}/{file.path}" for file in found]
+def _tell_of_the_same_bytes(run: Run, delivery: Delivery, path: str) -> None:
+    if path in (delivery.path, delivery.place) or not storage.exists(delivery.where):
+        return
+    then, now = folder_values(delivery.path), folder_values(path)
+    if storage.real(delivery.where) != storage.real(path):
+        keys = [key for key in then if key in now and then[key] != now[key]]
+        advice = f" If the folder's {keys[0]} tells them apart, declare it as a column." if keys else ""
+        run.tell(f"{path} has the bytes that came as {delivery.label}, so they are not counted again.{advice}")

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sluice.bronze.deliveries import Proposer, land_new
+from sluice.bronze.late_raw import keep_late
+from sluice.bronze.raw import kept_offer
 from sluice.bronze.sources.base import Incomplete, Offer, Source
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.arrivals import Arrivals
+from sluice.lakehouse.gates import SAME_NAME, SCHEMA
+from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.stops import UNTOUCHED, refusal, stopped
@@ -17,28 +20,57 @@ def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
     found = source.offers(run.lake, run.engine, run.author)
     unavailable = _unavailable(run, mode, [each for each in found if isinstance(each, SluiceError)])
     offers = [each for each in found if isinstance(each, Offer)]
-    arrivals = Arrivals(run.ledger, {offer.path: offer.digest for offer in offers})
-    landed = land_new(run, mode, arrivals, offers)
-    unavailable += _unavailable(run, mode, landed.errors)
-    mode.propose(arrivals)
-    if landed.files:
-        run.lake.bronze.commit(run.author, run.lake.bronze_layout, landed.files)
+    keep_late(run, offers)
+    follow_the_columns(run)
+    new = land_new(run, mode, offers)
+    unavailable += _unavailable(run, mode, new.errors)
+    arrivals, were_aside = new.arrivals, {each.delivery for each in run.ledger.in_state(*SET_ASIDE)}
+    mode.propose(arrivals, new.rows)
+    if files := [file for own in new.rows.written.values() for file in own]:
+        run.lake.bronze.commit(run.author, run.lake.bronze_layout, files)
     if arrivals.changed:
         run.record(arrivals.changed.values())
-    offered = [each.delivery for each in map(arrivals.delivery_at, arrivals.digests) if each]
-    refused = [run.ledger.deliveries[name] for name in landed.refused]
+    offered = [each.delivery for each in map(arrivals.delivery_at, arrivals.sights) if each]
+    known = (were_aside - set(arrivals.landed)) | set(new.reported)
+    refused = [each for name, each in arrivals.changed.items() if each.state in SET_ASIDE and name not in known]
     outcome = replace(unavailable, gates=list(map(refusal, refused)), set_aside=refused, offered=offered)
     return stopped(run.contract.feed, outcome, UNTOUCHED) if refused and mode.needs_every_delivery else outcome
 
 
 def follow_the_columns(run: Run) -> None:
-    """Types bronze again if the contract's columns have changed."""
+    """Types bronze again if the contract's columns, or the way that files are read, have changed."""
     landed = [delivery for delivery in run.ledger.deliveries.values() if delivery.rows is not None]
     if any(delivery.read_with != run.contract.reading_digest for delivery in landed):
         from sluice.bronze.retype import retype
 
-        retype(run.lake, run.ledger, run.engine, run.author, landed)
-        run.tell(f"The contract's columns changed: {counted(len(landed), 'delivery')} in bronze got the new types.")
+        retype(run)
+        run.tell(f"The contract's columns or `read` changed: {counted(len(landed), 'delivery')} in bronze typed again.")
+
+
+def read_again(run: Run, old: Delivery) -> Delivery:
+    """A file that never reached bronze is landed from its raw form. It stays out of silver."""
+    from sluice.bronze.landing import Landed, Landing, land
+    from sluice.bronze.typed_rows import Strictness
+
+    if old.rows is not None:
+        return old
+    if old.copy_of:
+        raise SluiceError(f"{old.label} holds the same rows as the delivery {old.copy_of}. Name that one.")
+    if not old.raw:
+        raise SluiceError(f"{old.label} could not be read, and was not kept. Deliver it again.")
+    offer, layout = kept_offer(run.lake.bronze.uri, run.ledger.deliveries, old), run.lake.bronze_layout
+    strictness = Strictness.MAY_LACK_COLUMNS if SCHEMA in run.waivers else Strictness.WHOLE
+    [landed] = run.engine.each(land, [Landing(offer, old, run.contract.columns, run.contract.read, layout, strictness)])
+    if not isinstance(landed, Landed):
+        raise landed if isinstance(landed, SluiceError) else SluiceError(f"{old.label} cannot be read. {landed.cause}")
+    if landed.files:
+        run.lake.bronze.commit(run.author, layout, landed.files)
+    # It has not been compared with the others of its name yet.
+    new = replace(landed.delivery, read_with=run.contract.reading_digest)
+    if old.state in SET_ASIDE:
+        new = replace(new, state=State.HELD, stopped_by=[*old.stopped_by, *([] if old.period else [SAME_NAME])])
+    run.record([new])
+    return run.ledger.deliveries[old.delivery]
 
 
 def _unavailable(run: Run, mode: Proposer, errors: Sequence[SluiceError]) -> Outcome:

@@ -1,112 +1,143 @@
-"""Carrying bronze over to a contract whose columns changed. Earlier versions keep the files as they landed."""
+"""Typing bronze again after an edit, from each delivery's raw form. Earlier versions keep the files as they landed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
-from sluice.bronze.copies import Checksum
-from sluice.bronze.formats.records import Chunk
-from sluice.bronze.typed_rows import Matcher, typed_rows
-from sluice.bronze.values.conversion import Spelling
-from sluice.bronze.values.numbers import NumberSpelling
-from sluice.bronze.values.rescued import rescued_values
-from sluice.bronze.values.spellings import Text, decide
-from sluice.lakehouse.contract.model import Column, Contract, Reading, schema_of
-from sluice.lakehouse.contract.types import sql_type, widens
-from sluice.lakehouse.engines.base import Engine
+from sluice.bronze.carry_over import CarryOver, carry_over, says_the_same
+from sluice.bronze.copies import FileRows
+from sluice.bronze.edited_rows import edited_again
+from sluice.bronze.landing import Landed, Landing, Refused, land
+from sluice.bronze.late_raw import search_for_raw_forms
+from sluice.bronze.raw import kept_offer
+from sluice.bronze.typed_rows import Strictness
+from sluice.lakehouse.contract.loading import parse_contract
+from sluice.lakehouse.contract.matching import Matcher
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
-from sluice.lakehouse.tables.arrays import flat
-from sluice.lakehouse.tables.data_files import DataFile, Layout, write_files
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED, Lake
-from sluice.lakehouse.tables.pieces import Piece, read_piece
-from sluice.lakehouse.tables.table import Author
+from sluice.lakehouse.ledger.deliveries import Delivery
+from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.ledger.runs import ContractText
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.data_files import write_files
+from sluice.lakehouse.wording import first_of
 
 
-@dataclass(frozen=True)
-class _Task:
-    delivery: Delivery
-    files: list[DataFile]
-    stored: pa.Schema
-    columns: dict[str, Column]
-    reading: Reading
-    layout: Layout
-    is_reshaped: bool
-
-    def rows(self, schema: pa.Schema) -> Iterator[pa.Table]:
-        for file in self.files:
-            yield from read_piece(Piece(self.delivery.delivery, f"{self.layout.uri}/{file.path}"), schema)
+def retype(run: Run) -> None:
+    search_for_raw_forms(run)
+    bronze = run.lake.bronze
+    stale = [each for each in run.ledger.deliveries.values() if each.rows is not None]
+    done = _Retyper(run).all_of(stale)
+    new = [file for landed in done for file in landed.files]
+    if bronze.snapshot() and (not bronze.has_shape(run.lake.bronze_layout) or set(new) != set(bronze.files())):
+        bronze.commit(run.author, run.lake.bronze_layout, new, bronze.files())
+    deliveries = [replace(landed.delivery, read_with=run.contract.reading_digest) for landed in done]
+    _forget_the_labels(run, {each.delivery for each in deliveries if _has_other_rows(run, each)})
+    run.record(deliveries)
 
 
-def retype(lake: Lake, ledger: Ledger, engine: Engine, author: Author, stale: list[Delivery]) -> None:
-    bronze, layout, contract = lake.bronze, lake.bronze_layout, lake.contract
-    outcomes: list[tuple[list[DataFile], str | None]] = [([], None)] * len(stale)
-    if stored := bronze.layout():
-        _refuse_narrowing(contract, stored.schema)
-        files, is_reshaped = bronze.files_by_partition(), not bronze.has_shape(layout)
+def _has_other_rows(run: Run, retyped: Delivery) -> bool:
+    return retyped.part != run.ledger.deliveries[retyped.delivery].part
+
+
+def _forget_the_labels(run: Run, deliveries: set[str]) -> None:
+    """A dismissal was meant for the row that stood on its line then."""
+    table = run.lake.quarantine
+    if (layout := table.layout()) and (files := [file for file in table.files() if file.partition in deliveries]):
+        table.commit(run.author, layout, [], files)
+
+
+class _Retyper:
+    def __init__(self, run: Run) -> None:
+        self._run, self._layout, self._old = run, run.lake.bronze_layout, run.lake.bronze.files_by_partition()
+        self._stored = (run.lake.bronze.layout() or self._layout).schema
+        self._done: dict[str, Landed] = {}
+
+    def all_of(self, stale: Sequence[Delivery]) -> list[Landed]:
+        self._without_raw_forms([each for each in stale if not (each.raw or each.parent)])
+        self._read_again([each for each in stale if each.raw])
+        # The ledger has a correction after what it corrects.
+        for correction in (each for each in stale if each.parent):
+            self._correct_again(correction)
+        return list(self._done.values())
+
+    def _refusal(self, cause: str) -> SluiceError:
+        return SluiceError(f"{self._run.contract.place('columns')}: This edit is refused, and nothing changed. {cause}")
+
+    def _carry_over(self, deliveries: Sequence[Delivery]) -> None:
+        contract = self._run.contract
         tasks = [
-            _Task(
-                each, files.get(each.delivery, []), stored.schema, contract.columns, contract.read, layout, is_reshaped
-            )
-            for each in stale
+            CarryOver(e, self._old.get(e.delivery, []), self._stored, contract.columns, contract.read, self._layout)
+            for e in deliveries
         ]
-        outcomes = engine.each(_retype, tasks)
-        old, new = [file for task in tasks for file in task.files], [file for files, _ in outcomes for file in files]
-        if is_reshaped or set(old) != set(new):
-            bronze.commit(author, layout, new, old)
-    ledger.record(
-        author,
-        (
-            replace(delivery, read_with=contract.reading_digest, checksum=checksum or delivery.checksum)
-            for delivery, (_, checksum) in zip(stale, outcomes, strict=True)
-        ),
-    )
+        self._done |= {landed.delivery.delivery: landed for landed in self._run.engine.each(carry_over, tasks)}
 
-
-def _refuse_narrowing(contract: Contract, stored: pa.Schema) -> None:
-    match = Matcher(contract.columns)
-    for field in stored:
-        name = None if field.name.startswith("_") else match(field.name)
-        if name and not widens(field.type, contract.columns[name].arrow):
-            raise SluiceError(
-                f"{contract.place('columns', name)}: The lake holds this column as {sql_type(field.type)}, and "
-                f"{contract.columns[name].type} could alter its values. Choose a wider type, or a new lake."
+    def _without_raw_forms(self, deliveries: Sequence[Delivery]) -> None:
+        harmless = self._earlier_readings_that_say_the_same() if deliveries else set()
+        spoiled = {each.delivery for each in deliveries if each.rows and each.read_with not in harmless}
+        if needed := [f"  {e.label} ({e.delivery})" for e in deliveries if e.delivery in spoiled and e.is_current]:
+            raise self._refusal(
+                "It could alter values, and an earlier release kept no raw form of these files. Deliver them again, "
+                "byte for byte and under any name, or change the contract back:\n" + "\n".join(first_of(needed, 100))
             )
+        self._carry_over([replace(e, is_mistyped=e.is_mistyped or e.delivery in spoiled) for e in deliveries])
 
+    def _earlier_readings_that_say_the_same(self) -> set[str | None]:
+        found: set[str | None] = set()
+        for kept in Records(self._run.lake.contracts, ContractText).read():
+            with contextlib.suppress(SluiceError):
+                if says_the_same(earlier := parse_contract("", kept.text.encode()), self._run.contract):
+                    found.add(earlier.reading_digest)
+        return found
 
-def _retype(task: _Task) -> tuple[list[DataFile], str | None]:
-    rescued = pa.schema([task.stored.field(RESCUED)])
-    keeps_all = not task.is_reshaped and not task.reading.nulls
-    if keeps_all and all(rows[RESCUED].null_count == rows.num_rows for rows in task.rows(rescued)):
-        return task.files, None
-    match = Matcher(task.columns)
+    def _read_again(self, deliveries: Sequence[Delivery]) -> None:
+        run, layout = self._run, self._layout
+        tasks = [
+            Landing(offer, each, run.contract.columns, run.contract.read, layout, Strictness.MAY_LACK_COLUMNS)
+            for each in deliveries
+            for offer in [kept_offer(layout.uri, run.ledger.deliveries, each)]
+        ]
+        unread = []
+        for delivery, result in zip(deliveries, run.engine.each(land, tasks), strict=True):
+            if isinstance(result, SluiceError):
+                raise result
+            cause = result.cause if isinstance(result, Refused) else self._lost_column(result)
+            if cause and delivery.is_current:
+                raise self._refusal(
+                    f"{delivery.label} ({delivery.delivery}) is in the lake, and could no longer be read. {cause} "
+                    "Or change the contract back, and withdraw that delivery first."
+                )
+            if isinstance(result, Landed) and not cause:
+                self._done[delivery.delivery] = result
+            else:
+                unread.append(replace(delivery, is_mistyped=True))
+        self._carry_over(unread)
 
-    def layers(rows: pa.Table) -> list[Chunk]:
-        typed = {name: flat(rows[name]) for name in rows.column_names if not name.startswith("_")}
-        return [Chunk(typed, flat(rows[LINE])), Chunk(rescued_values(flat(rows[RESCUED])), flat(rows[LINE]))]
+    def _lost_column(self, landed: Landed) -> str | None:
+        """Earlier files may lack a column that is new. One that they filled must not turn empty."""
+        match, old = Matcher(self._run.contract.columns), self._rows(landed.delivery.delivery, is_new=False)
+        for field in (field for field in self._stored if match(field.name) in landed.missing):
+            if len(values := old.column(field)) > values.null_count:
+                return f"It lacks {match(field.name)}. Give the column an alias."
+        return None
 
-    schema = pa.schema(field for field in task.stored if field.name != DELIVERY)
+    def _rows(self, name: str, is_new: bool) -> FileRows:
+        files = self._done[name].files if is_new else self._old.get(name, [])
+        return FileRows([([f"{self._layout.uri}/{file.path}" for file in files], None)])
 
-    def texts() -> Iterator[Text]:
-        for chunk in (chunk for rows in task.rows(schema) for chunk in layers(rows)):
-            for name, values in chunk.columns.items():
-                if values.type == pa.string() and (column := match(name)):
-                    yield column, values, chunk.lines
-
-    mark = task.delivery.decimal_mark
-    spellings = decide(
-        texts, task.columns, task.reading.decimal or ("," if mark == "," else None), mark, mark != "."
-    ).of
-    # The values that failed are all that is left of a typed column's text, and they are no evidence of its spelling.
-    for name in (match(field.name) for field in schema if field.type != pa.string() and field.name != LINE):
-        if name:
-            spellings[name] = Spelling(NumberSpelling(task.reading.decimal), task.columns[name].format)
-    checksum = Checksum(schema_of(task.columns))
-
-    def retyped() -> Iterator[pa.Table]:
-        for rows in task.rows(schema):
-            typed = typed_rows(layers(rows), task.columns, spellings, task.reading.nulls)
-            yield checksum.add(typed.drop_columns(CORRECTS).append_column(CORRECTS, rows[CORRECTS]))
-
-    return write_files(task.layout, task.delivery.delivery, retyped()), str(checksum)
+    def _correct_again(self, correction: Delivery) -> None:
+        name, parent = correction.delivery, self._done[correction.parent or ""].delivery
+        rows: pa.Table | None = None
+        if not _has_other_rows(self._run, parent):
+            old = self._rows(name, is_new=False), self._rows(parent.delivery, is_new=False)
+            rows = edited_again(self._run.contract, self._stored, *old, self._rows(parent.delivery, is_new=True))
+        if rows is not None:
+            self._done[name] = Landed(correction, write_files(self._layout, name, [rows]), [], [])
+        elif not correction.is_current:
+            self._carry_over([replace(correction, is_mistyped=True)])
+        else:
+            raise self._refusal(
+                f"The rows of {parent.label} that {correction.label} mends would no longer be there. "
+                "Change the contract back, and withdraw that correction first."
+            )

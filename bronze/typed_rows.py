@@ -1,19 +1,22 @@
 """The one typing step: every format, lookups and corrections become a contract's columns here."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sluice.bronze.formats.opening import open_source
-from sluice.bronze.formats.records import Chunk, Source, Unreadable
+from sluice.bronze.formats.opening import open_sources
+from sluice.bronze.formats.records import Chunk, Expected, Source, Unreadable
 from sluice.bronze.values.conversion import Spelling, as_text, convert, present
 from sluice.bronze.values.rescued import rescued_column
 from sluice.bronze.values.spellings import Spellings, Text, decide
-from sluice.lakehouse.contract.model import Column, Reading, name_key
+from sluice.lakehouse.contract.matching import Matcher, path_values
+from sluice.lakehouse.contract.model import Column, Reading
 from sluice.lakehouse.errors import SluiceError, closest
+from sluice.lakehouse.storage import open_file
 from sluice.lakehouse.tables.arrays import only_where
 from sluice.lakehouse.tables.lake import CORRECTS, LINE, MALFORMED, RESCUED
 from sluice.lakehouse.wording import first_of
@@ -23,63 +26,110 @@ class MissingColumns(SluiceError):
     """The file lacks columns that are not optional."""
 
 
-class Matcher:
-    """Matches a file's names to declared columns, whatever their case, spaces or underscores."""
+class Strictness(Enum):
+    WHOLE = auto()
+    MAY_LACK_COLUMNS = auto()
+    WHATEVER_READS = auto()  # also where most values of a column read two ways
 
-    def __init__(self, columns: Mapping[str, Column]) -> None:
-        self._declared = {name_key(each): name for name, column in columns.items() for each in (name, *column.aliases)}
 
-    def __call__(self, name: str) -> str | None:
-        return None if name == MALFORMED else self._declared.get(name_key(name))
-
-    def count(self, cells: Sequence[str]) -> float:
-        return len({self(cell) for cell in cells if len(cell) < 500} - {None})
+@dataclass(frozen=True)
+class _Member:
+    source: Source
+    spellings: Spellings
+    from_path: dict[str, str | None]
 
 
 @dataclass(frozen=True)
 class TypedFile:
-    source: Source
+    members: list[_Member]  # one, unless it is a zip archive of several
     columns: dict[str, Column]
     reading: Reading
-    spellings: Spellings
     notes: list[str]
+    missing: list[str]
+
+    @property
+    def part(self) -> str | None:
+        """The sheet or the array that its rows come from."""
+        settings = self.members[0].source.reading
+        return next((str(settings[key]) for key in ("sheet", "records") if key in settings), None)
 
     def tables(self) -> Iterator[pa.Table]:
-        for chunk in self.source.chunks(None):
-            yield typed_rows([chunk], self.columns, self.spellings.of, self.reading.nulls)
+        last_line = 0
+        for member in self.members:
+            before = last_line
+            for chunk in member.source.chunks(None):
+                size, lines = len(chunk.lines), pc.add(chunk.lines, before) if before else chunk.lines
+                constants = {
+                    name: pa.repeat(pa.scalar(text, pa.string()), size) for name, text in member.from_path.items()
+                }
+                chunk = replace(chunk, lines=lines, stated=chunk.stated | constants)
+                last_line = lines[-1].as_py() if size else last_line
+                yield typed_rows([chunk], self.columns, member.spellings.of, self.reading.nulls)
 
 
-def read_typed(uri: str, columns: dict[str, Column], reading: Reading, allow_missing: bool = False) -> TypedFile:
-    match = Matcher(columns)
-    source = open_source(uri, reading, match.count)
-    names = source.text_names if source.names is None else source.names
-    if source.names is not None:
-        _check_header(source.names, columns, match, allow_missing)
-    spellings = _spellings(source, columns, reading, match)
-    if doubt := next((doubt for doubt in spellings.doubts if doubt.is_most), None):
-        raise Unreadable(doubt.message)
-    notes = [*source.notes, *(f"{doubt.message} Those rows are invalid." for doubt in spellings.doubts)]
-    if undeclared := [name for name in names if not match(name) and not name.startswith("#")]:
-        listed = ", ".join(first_of(undeclared))
-        notes.append(f"Columns that the contract does not declare are kept in {RESCUED}: {listed}.")
-    return TypedFile(source, columns, reading, spellings, notes)
+def read_typed(
+    path: str,
+    columns: dict[str, Column],
+    reading: Reading,
+    strictness: Strictness = Strictness.WHOLE,
+    content: pa.NativeFile | None = None,
+) -> TypedFile:
+    """`content` stands in for what lies at the path."""
+    match, members, notes, missing = Matcher(columns), [], list[str](), []
+    for source in open_sources(content or open_file(path), path, reading, _expected(columns, path)):
+        names = source.text_names if source.names is None else source.names
+        own = set(map(match, names))
+        from_path = path_values(f"{path}/{source.member}" if source.member else path, columns)
+        from_path = {name: text for name, text in from_path.items() if name not in own}
+        where = f"In {source.member}: " if source.member else ""
+        try:
+            missing += _missing(source, columns, from_path, strictness)
+        except (MissingColumns, Unreadable) as error:
+            raise type(error)(f"{where}{error}") from None
+        spellings = _spellings(source, columns, reading, match)
+        for doubt in spellings.doubts:
+            if doubt.is_most and strictness is not Strictness.WHATEVER_READS:
+                raise Unreadable(where + doubt.message)
+        notes += (
+            where + note
+            for note in (*source.notes, *(f"{d.message} Those rows are invalid." for d in spellings.doubts))
+        )
+        if undeclared := [name for name in names if not match(name) and not name.startswith("#")]:
+            listed = ", ".join(first_of(undeclared))
+            notes.append(f"Columns that the contract does not declare are kept in {RESCUED}: {listed}.")
+        members.append(_Member(source, spellings, from_path))
+    return TypedFile(members, columns, reading, list(dict.fromkeys(notes)), missing)
 
 
-def _check_header(names: Sequence[str], columns: dict[str, Column], match: Matcher, allow_missing: bool) -> None:
+def _expected(columns: dict[str, Column], path: str) -> Expected:
+    from_path = path_values(path, columns)
+    names = [name for name, column in columns.items() if name not in from_path and not column.from_path]
+    least = max((at for at, name in enumerate(names, 1) if not columns[name].optional), default=1)
+    return Expected(Matcher(columns).count, names, least)
+
+
+def _missing(
+    source: Source, columns: dict[str, Column], from_path: Collection[str], strictness: Strictness
+) -> list[str]:
+    match, names = Matcher(columns), source.text_names if source.names is None else source.names
     # A repeated name has its position added.
     given = [bare if (bare := name.removesuffix(f"#{at}")) in names else name for at, name in enumerate(names, 1)]
     matched = [column for name in given if (column := match(name))]
-    if repeated := next((name for name in matched if matched.count(name) > 1), None):
+    missing = [name for name, column in columns.items() if name not in (*matched, *from_path) and not column.optional]
+    if source.names is None:  # A record may leave out any field, and give a name or its alias.
+        missing = [name for name in missing if columns[name].from_path]
+    elif repeated := next((name for name in matched if matched.count(name) > 1), None):
         raise Unreadable(f"Two of its columns match {repeated}, and only one can be meant. Rename or drop the other.")
-    missing = [name for name, column in columns.items() if name not in matched and not column.optional]
-    if not matched:
-        raise MissingColumns(f"No line names any of the columns {', '.join(columns)[:200]}. Add a header, or aliases.")
-    if missing and not allow_missing:
+    elif not matched:
+        listed = ", ".join(first_of(list(columns)))
+        raise MissingColumns(f"No line names any of the columns {listed}. Add aliases, or set read.header to false.")
+    if missing and strictness is Strictness.WHOLE:
+        for name in (name for name in missing if columns[name].from_path):
+            raise MissingColumns(f"Its path does not give {name}. Rename the file, or mend that column's from_path.")
         others = [name for name in names if not match(name)]
-        listed = first_of(
-            [f"{name} (closest: {near})" if (near := closest(name, others)) else name for name in missing]
-        )
-        raise MissingColumns(f"It lacks {', '.join(listed)}. Give the column an alias, or make it optional.")
+        lacking = [f"{name} (closest: {near})" if (near := closest(name, others)) else name for name in missing]
+        raise MissingColumns(f"It lacks {', '.join(first_of(lacking))}. Give the column an alias, or make it optional.")
+    return missing
 
 
 def _spellings(source: Source, columns: dict[str, Column], reading: Reading, match: Matcher) -> Spellings:
@@ -107,12 +157,17 @@ def typed_rows(
     for chunk in layers:
         if chunk.malformed is not None:
             _merge(kept, MALFORMED, chunk.malformed)
-        for name, raw in chunk.columns.items():
+        for name, raw in (*chunk.columns.items(), *chunk.stated.items()):
             if not (column := match(name)):
                 _merge(kept, name, as_text(raw))
                 continue
-            values = present(raw, columns[column], nulls)
-            converted = convert(values, columns[column], spellings[column])
+            spec = columns[column]
+            values = present(raw, spec, nulls if spec.nulls is None else spec.nulls)
+            if spec.type == "string" and values.null_count > raw.null_count:
+                # The word may have been meant, as NA is for Namibia.
+                _merge(kept, f"{column}#null", only_where(values.is_null(), as_text(raw)))
+            is_stated = raw is chunk.stated.get(name)
+            converted = convert(values, spec, Spelling(date_format=spec.format) if is_stated else spellings[column])
             if converted.null_count > values.null_count:
                 _merge(kept, column, as_text(_failed(values, converted)))
             if column in typed and (clash := pc.and_(typed[column].is_valid(), values.is_valid())).true_count:

@@ -17,7 +17,7 @@ from sluice.lakehouse.tables.table import ABSENT
 
 @dataclass(eq=False)
 class Suspect:
-    """What changed at one path, in one period or by one correction, and has not reached gold."""
+    """What changed in one file, in one period or by one correction, and has not reached gold."""
 
     came: list[Delivery] = field(default_factory=list)
     went: list[Delivery] = field(default_factory=list)
@@ -33,7 +33,7 @@ class Suspect:
             return self
         last = max((since[each.delivery] for each in files), key=lambda event: event.event)
         then = [each for each in since.values() if each.recorded_at == last.recorded_at and not each.parent]
-        here = [ledger.deliveries[e.delivery] for e in then if (e.period or e.path) == (last.period or last.path)]
+        here = [ledger.deliveries[e.delivery] for e in then if _line_of(ledger, e) == _line_of(ledger, last)]
         came, went = ([each for each in here if each.state is state] for state in (State.ACCEPTED, State.SUPERSEDED))
         return self if {each.delivery for each in here} == {each.delivery for each in files} else Suspect(came, went)
 
@@ -47,6 +47,11 @@ class Suspect:
 class Blame:
     at_fault: dict[Suspect, list[GateResult]]
     cleared: list[Suspect]
+
+
+def _line_of(ledger: Ledger, file: Delivery) -> str:
+    """What a file shares with its later stretches, and with the files that take its place in the order."""
+    return file.period or f"#{ledger.first_stretch(ledger.deliveries[file.delivery]).arrival}"
 
 
 def blame(run: Run, stopped: Sequence[Trial]) -> Blame:
@@ -113,7 +118,7 @@ def _suspects(ledger: Ledger, version: int) -> list[Suspect]:
     def place(delivery: Delivery) -> str:
         while delivery.parent in moved:
             delivery = ledger.deliveries[delivery.parent or ""]
-        return delivery.delivery if delivery.parent else delivery.period or delivery.path
+        return delivery.delivery if delivery.parent else _line_of(ledger, delivery)
 
     found: dict[str, Suspect] = defaultdict(Suspect)
     for delivery in came:

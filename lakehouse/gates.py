@@ -11,7 +11,10 @@ from typing import Any
 from sluice.lakehouse.contract.model import Gate, Level
 
 MASK = "***"
-COMPUTABLE = "output.computable"
+READABLE, SCHEMA, SAME_NAME, COMPUTABLE = "input.readable", "input.schema", "input.same_name", "output.computable"
+OVERLAP, OWN_PERIOD, LOOKUP_CHANGE = "input.overlap", "input.own_period", "input.lookup_change"
+WAIVABLE_GATES = (SCHEMA, OVERLAP, OWN_PERIOD, LOOKUP_CHANGE)
+BUILT_IN_GATES = (*WAIVABLE_GATES, READABLE, SAME_NAME, COMPUTABLE)
 # Sums of doubles depend on the order of the rows. Decimals and counts must agree exactly.
 _DOUBLE_TOLERANCE = 1e-11
 
@@ -73,7 +76,7 @@ class GateResult:
 
     def __str__(self) -> str:
         where = f" on {self.scope}" if self.scope else ""
-        if self.rule in ("input.readable", "input.schema", COMPUTABLE):
+        if self.rule in (READABLE, SCHEMA, SAME_NAME, COMPUTABLE):
             return f"{self.rule}{where}: {self.observed}"
         observed = shown(self.observed)
         if isinstance(self.observed, float) and not self.passed and observed in self.expected.split():

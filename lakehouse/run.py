@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from sluice.lakehouse.contract.model import Contract, Gate, digest_of, settings_of
+from sluice.lakehouse.contract.model import Contract, Gate, SameName, digest_of, settings_of
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.contract.sensitive import may_show_a_value
 from sluice.lakehouse.engines.base import Engine
-from sluice.lakehouse.gates import MASK, GateResult, GateScope, ScopeKind, judge
+from sluice.lakehouse.gates import MASK, SAME_NAME, GateResult, GateScope, ScopeKind, judge
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
 from sluice.lakehouse.ledger.runs import Command, RunLog, Status
 from sluice.lakehouse.sql.text import mentioned
@@ -38,6 +38,7 @@ class Run:
     period: Period | None = None
     waivers: Collection[str] = ()
     note: str | None = None
+    same_name: SameName | None = None
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     tell: Callable[[str], None] = lambda _: None
     progress: Callable[[str], None] = lambda _: None
@@ -56,9 +57,17 @@ class Run:
         own = (event.delivery for event in self.ledger.events if event.run_id == self.author.run_id)
         return [self.ledger.deliveries[name] for name in dict.fromkeys(own)]
 
+    @property
+    def given(self) -> list[Delivery]:
+        """Of those, the ones that did not only move."""
+        before = {each.delivery: each for each in self.ledger.events if each.run_id != self.author.run_id}
+        return [e for e in self.changed if e.delivery not in before or before[e.delivery].where == e.where]
+
     def tries_again(self, held: Delivery, is_judged_otherwise: bool, named: Collection[str] | None) -> bool:
         """A run with waivers tries only the deliveries that it has `named`, by path or id, if it names any."""
-        is_named = named is None or held.path in named or held.delivery in named
+        if SAME_NAME in held.stopped_by or held.is_mistyped:
+            return False
+        is_named = named is None or held.where in named or held.delivery in named
         return (is_judged_otherwise or self.waives(held)) and (is_named or not self.waivers)
 
     def waives(self, held: Delivery) -> bool:

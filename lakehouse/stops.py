@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sluice.lakehouse.contract.model import Level
-from sluice.lakehouse.gates import COMPUTABLE, GateResult, GateScope, ScopeKind
+from sluice.lakehouse.gates import COMPUTABLE, READABLE, SAME_NAME, SCHEMA, GateResult, GateScope, ScopeKind
 from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.outcome import Outcome
 
@@ -14,14 +14,14 @@ _MAX_LISTED = 10
 
 
 def can_be_waived(gate: str) -> bool:
-    return not gate.startswith("recon.") and gate not in ("input.readable", COMPUTABLE)
+    return not gate.startswith("recon.") and gate not in (READABLE, SAME_NAME, COMPUTABLE)
 
 
 def refusal(delivery: Delivery) -> GateResult:
-    """The failed gate of a file that did not reach bronze."""
+    """The failed gate of a file that bronze refused, or holds for its name."""
     gate = delivery.stopped_by[0]
-    expected = "a readable file" if gate == "input.readable" else "every column that is not optional"
-    return GateResult(gate, Level.CRITICAL, False, delivery.cause, expected, GateScope(ScopeKind.FILE, delivery.path))
+    expected = {READABLE: "a readable file", SCHEMA: "every column that is not optional"}.get(gate, "a clear meaning")
+    return GateResult(gate, Level.CRITICAL, False, delivery.cause, expected, GateScope(ScopeKind.FILE, delivery.where))
 
 
 def describe(failed: Sequence[GateResult]) -> list[str]:

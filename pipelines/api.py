@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from sluice.bronze.lookups import open_lookups
 from sluice.bronze.sources.files import files_of
 from sluice.lakehouse.contract.loading import load_contract
-from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract
+from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract, SameName
 from sluice.lakehouse.contract.sql_names import check_sql_names
 from sluice.lakehouse.engines.base import ddl
 from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.engines.queries import planning
 from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.ledger.identity import new_run_id
 from sluice.lakehouse.ledger.runs import Command, Status
+from sluice.lakehouse.outcome import Outcome
+from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.text import mentioned, quoted, uses_period
 from sluice.lakehouse.tables.lake import Lake
+from sluice.pipelines.cli.arguments import default_lake
 from sluice.pipelines.cli.terminal import Terminal
 from sluice.pipelines.run import layers
+from sluice.pipelines.run.backfill import each_period
 from sluice.pipelines.run.options import Options, period_of
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.runner import execute
@@ -39,13 +44,15 @@ def run(
     contract: Contract | Place,
     files: Place | Sequence[Place] = (),
     *,
-    lake: Place = "./lake",
-    period: str | None = None,
+    lake: Place | None = None,
+    period: str | Sequence[str] | None = None,
     engine: SparkSession | Literal["sail", "spark"] | None = None,
     lookups: Mapping[str, Place] | None = None,
     gold: Mapping[str, GoldFunction] | None = None,
     waive: Sequence[str] = (),
     note: str | None = None,
+    same_name: Literal["replaces", "adds"] | None = None,
+    take_over: bool = False,
     verbose: bool = False,
 ) -> Summary:
     """Take files through bronze, silver and gold, as `sluice run` does.
@@ -60,22 +67,34 @@ def run(
         raise SluiceError(f"There is no engine {name}. Give sail, spark or a SparkSession.")
     if type(session).__module__.startswith("pyspark.sql.connect"):
         raise SluiceError("A feed cannot run on a Spark Connect session. Give a classic one, or leave out `engine`.")
+    if same_name not in (None, *SameName):
+        raise SluiceError(f"same_name is replaces or adds, and not {same_name}.")
     options = Options(
-        os.fspath(lake),
-        period=period,
+        os.fspath(lake or default_lake()),
         waive=[waive] if isinstance(waive, str) else waive,
         note=note,
         lookups={key: os.fspath(place) for key, place in (lookups or {}).items()},
         functions=gold or {},
+        same_name=SameName(same_name) if same_name else None,
+        takes_over=take_over,
     )
-    return execute(
-        feed,
-        Command.RUN,
-        lambda run: layers.run_layers(run, files_of(feed, run.period, places)),
-        options,
-        Terminal() if verbose else Reporter(),
-        choose_engine(name, session, uses_s3=Lake(lake, feed).is_remote),
-    )
+    reporter = Terminal() if verbose else Reporter()
+    chosen = choose_engine(name, session, uses_s3=Lake(options.lake, feed).is_remote)
+
+    def work(run: Run) -> Iterator[Outcome]:
+        return layers.run_layers(run, files_of(feed, run.period, places, run.tell))
+
+    def one_run(options: Options) -> Summary:
+        summary = execute(feed, Command.RUN, work, options, reporter, chosen)
+        for line in summary.moves:
+            reporter.tell(line)
+        return summary
+
+    periods = [period] if isinstance(period, str) else list(period or ())
+    try:
+        return each_period(feed, periods, places, options, one_run)
+    except SluiceError as error:
+        return Summary(new_run_id(), Status.FAILED, str(error))
 
 
 def tag(

@@ -111,7 +111,7 @@ def _typed(contract: Contract, cells: dict[str, pa.Array], size: int, delimiter:
 def _for_a_steward(contract: Contract, name: str) -> Column:
     column = contract.columns[name]
     is_a_count = (column.format or "").startswith(("epoch", "spreadsheet"))
-    return column if is_a_count else column.model_copy(update={"format": None})
+    return column.model_copy(update={"format": column.format if is_a_count else None, "nulls": None})
 
 
 def _by_parent(contract: Contract, ledger: Ledger, note: str | None, rows: pa.Table) -> Iterator[Correction]:

@@ -1,6 +1,5 @@
 """What a steward changed: read from an edited export, or computed from assignments."""
 
-import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,11 +7,11 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from sluice.bronze.formats.opening import open_source
-from sluice.bronze.formats.records import Unreadable, distinct_names
-from sluice.bronze.typed_rows import Matcher
+from sluice.bronze.formats.opening import open_sources
+from sluice.bronze.formats.records import Expected, Unreadable
 from sluice.bronze.values.conversion import as_text
 from sluice.lakehouse import storage
+from sluice.lakehouse.contract.matching import Matcher
 from sluice.lakehouse.contract.model import Contract, Reading, name_key
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
@@ -112,41 +111,18 @@ def _ids(path: str, sheet: dict[str, list[str]]) -> list[str]:
 
 
 def _read_sheet(uri: str) -> tuple[dict[str, list[str]], str | None]:
-    if uri.lower().endswith((".xlsx", ".xls", ".ods")):
-        return _read_workbook(uri), None
-    source = open_source(uri, Reading(trim=False), lambda cells: name_key(ID) in map(name_key, cells))
+    expected = Expected(lambda cells: name_key(ID) in map(name_key, cells), [ID])
+    source, *others = open_sources(storage.open_file(uri), uri, Reading(trim=False), expected)
+    if others:
+        raise Unreadable("It is a zip archive of several files. Give one at a time.")
     sheet: dict[str, list[str]] = {name: [] for name in source.names or ()}
     for chunk in source.chunks(None) if source.names else ():
         if chunk.malformed is not None and chunk.malformed.null_count < len(chunk.lines):
             line = chunk.lines.filter(chunk.malformed.is_valid())[0]
             raise Unreadable(f"Line {line} does not have the header's columns. Mend its quotes or separators.")
-        for name, column in chunk.columns.items():
-            sheet[name] += as_text(column).fill_null("").to_pylist()
+        for name in chunk.columns:
+            sheet[name] += as_text(chunk.cells(name)).fill_null("").to_pylist()
     return sheet, source.delimiter
-
-
-def _read_workbook(uri: str) -> dict[str, list[str]]:
-    from python_calamine import CalamineError, load_workbook
-
-    try:
-        with storage.open_file(uri) as file:
-            book = load_workbook(io.BytesIO(file.read()))
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names)
-        for rows in ([texts for row in sheet if any(texts := list(map(_cell_text, row)))] for sheet in sheets):
-            for at, header in enumerate(rows[:100]):
-                if name_key(ID) in map(name_key, header):
-                    names = distinct_names([name.strip() for name in header])
-                    return {name: [row[index] for row in rows[at + 1 :]] for index, name in enumerate(names)}
-    except CalamineError:
-        raise Unreadable("It is not a whole workbook. Save it again.") from None
-    return {}
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float):
-        # A spreadsheet holds 15 digits. What lies beyond is noise from its arithmetic.
-        return f"{Decimal(f'{value:.15g}'):f}" if abs(value) < 1e15 else f"{value:.14E}"
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _edit(now: str, was: str | None, is_guarded: bool, kind: str) -> str | None:

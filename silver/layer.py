@@ -27,12 +27,16 @@ def update_silver(run: Run, request: Request) -> Outcome:
     if make_plan(run, request).is_empty:
         return Outcome()
     # Tagging and routing are slow to import, and a run with nothing new does without them.
+    from sluice.silver.gates.lookup_change import check_lookups
     from sluice.silver.route.commit import accounted, commit_routed, route
 
-    keep_lookups(run.lake, run.lookups, run.author)
     judgement, gated = _past_the_gates(run, request)
     if gated.stop or (plan := judgement.plan).is_empty:
         return gated
+    of_lookups = check_lookups(run, judgement)
+    if any(result.stops for result in of_lookups):
+        return gated + stopped(run.contract.feed, Outcome(of_lookups), UNTOUCHED)
+    keep_lookups(run.lake, run.lookups, run.author)
     routed = route(run, judgement)
     if (reconciled := accounted(run.lake, plan, routed)).stops:
         return gated + stopped(run.contract.feed, Outcome([reconciled]), UNTOUCHED)
@@ -42,14 +46,14 @@ def update_silver(run: Run, request: Request) -> Outcome:
     left = [replace(each, leaving=False) for each in plan.leaving]
     run.record([*request.staying, *left, *_accepted(run, plan, judgement, routed)])
     new = [] if request.returning else [run.ledger.deliveries[each.delivery] for each in plan.arriving]
-    return gated + Outcome([reconciled], accepted=new)
+    return gated + Outcome([*of_lookups, reconciled], accepted=new)
 
 
 def _without_the_periods_of(unread: list[Delivery], request: Request) -> Request:
     """A period is not whole while one of its files is not in bronze."""
-    periods = request.periods - {delivery.period for delivery in unread}
-    arriving = [each for each in request.arriving if each.parent or each.period in (*periods, None)]
-    return replace(request, arriving=arriving, periods=periods)
+    broken = {delivery.period for delivery in unread}
+    arriving = [each for each in request.arriving if each.parent or each.period not in broken]
+    return replace(request, arriving=arriving, periods=request.periods - broken)
 
 
 def _past_the_gates(run: Run, request: Request) -> tuple[Judgement, Outcome]:
@@ -63,7 +67,9 @@ def _past_the_gates(run: Run, request: Request) -> tuple[Judgement, Outcome]:
         held = _hold(run, request, {group: judgement.gates[group] for group in groups})
         # A file that was tried again unasked, because the contract changed, has been reported before.
         retried = {d.delivery for d in request.arriving if d.state is State.HELD and not (d.period or run.waivers)}
-        results = [result for group in groups if group not in retried for result in judgement.gates[group]]
+        fresh = {group_of(run.ledger, each) for each in held if each.delivery not in retried}
+        silent = {group_of(run.ledger, each) for each in held} - fresh
+        results = [result for group in groups if group not in silent for result in judgement.gates[group]]
         outcome += Outcome(results, set_aside=[each for each in held if each.delivery not in retried])
         is_accepted_data = set(groups) - {group_of(run.ledger, delivery) for delivery in held} - request.periods
         arriving = [each for each in request.arriving if group_of(run.ledger, each) not in groups]
@@ -88,10 +94,10 @@ def _hold(run: Run, request: Request, results: dict[str, list[GateResult]]) -> l
 
 def _accepted(run: Run, plan: Plan, judgement: Judgement, routed: Routed) -> list[Delivery]:
     deliveries = plan.involved | {delivery.delivery: delivery for delivery in routed.tagged}
-    accepted = []
+    accepted, lookups = [], [f"{name}={lookup.digest}" for name, lookup in run.lookups.items()]
     for delivery in deliveries.values():
         if results := judgement.gates.get(group_of(run.ledger, delivery)):
             delivery = replace(delivery, waived=sorted({*delivery.waived, *(r.rule for r in results if r.waived)}))
-        delivery = replace(delivery, tagged_with=run.rules_digest, judged_with=run.gates_digest)
+        delivery = replace(delivery, tagged_with=run.rules_digest, judged_with=run.gates_digest, lookups=lookups)
         accepted.append(replace(delivery, state=State.ACCEPTED, stopped_by=[], cause=None))
     return accepted

@@ -36,7 +36,7 @@ def make_plan(run: Run, request: Request) -> Plan:
     accepted = [staying.get(each.delivery, each) for each in run.ledger.in_state(State.ACCEPTED)]
     _require_same_periods(run, accepted)
     entering = _with_their_corrections(run.ledger, list(request.arriving))
-    numbered = [replace(each, arrival=number) for number, each in enumerate(entering, run.ledger.next_arrival)]
+    numbered = _numbered(run.ledger, accepted, entering)
     # What returns takes its old place in the order, and with it its keys.
     returning = _with_their_corrections(run.ledger, list(request.returning))
     in_order = sorted((*accepted, *returning, *numbered), key=lambda delivery: delivery.arrival)
@@ -56,6 +56,15 @@ def make_plan(run: Run, request: Request) -> Plan:
     )
 
 
+def _numbered(ledger: Ledger, accepted: list[Delivery], entering: list[Delivery]) -> list[Delivery]:
+    """A file that replaces another takes its place in the order, and so keeps its keys from later files."""
+    places = {each.delivery: each.arrival for each in accepted}
+    for number, each in enumerate(entering, ledger.next_arrival):
+        inherited = (places[name] for name in each.replaces if name in places and not each.period)
+        places[each.delivery] = min(inherited, default=number)
+    return [replace(each, arrival=places[each.delivery]) for each in entering]
+
+
 def _require_same_periods(run: Run, accepted: list[Delivery]) -> None:
     for name in {delivery.period for delivery in accepted}:
         try:
@@ -73,7 +82,7 @@ def _with_their_corrections(ledger: Ledger, entering: list[Delivery]) -> list[De
     """Corrections that left with a delivery come back with it."""
     names = {delivery.delivery for delivery in entering}
     for correction in ledger.in_state(State.SUPERSEDED) if entering else ():
-        if correction.parent in names and correction.delivery not in names:
+        if correction.parent in names and correction.delivery not in names and not correction.is_mistyped:
             names.add(correction.delivery)
             entering.append(
                 replace(correction, period=next(d.period for d in entering if d.delivery == correction.parent))
@@ -131,4 +140,4 @@ def _groups_to_judge(
 
 
 def group_of(ledger: Ledger, delivery: Delivery) -> str:
-    return delivery.period or ledger.origin(delivery).delivery
+    return delivery.period or ledger.first_stretch(delivery).delivery

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Ledger, State
+from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, Ledger, State, stretches_of
+from sluice.lakehouse.tables.lake import LINE, Lake
 from sluice.lakehouse.tables.table import Author
 from sluice.silver.modes.base import Request
 
@@ -17,19 +18,20 @@ def withdrawal(ledger: Ledger, note: str | None, tell: Callable[[str], None], na
         tell(f"{delivery.label} is withdrawn already.")
         return Request()
     leaving = [delivery]
-    if not delivery.digest.startswith(name.lower()):
-        # A file's name stands for its held version too, which a later edit or waiver would else let in.
-        held = ledger.in_state(State.HELD)
-        leaving += (each for each in held if each.path == delivery.path and not each.parent and each != delivery)
-    for each in leaving[1:]:
-        tell(f"The held version {each.delivery} of {each.path} is withdrawn with it.")
+    if f"/{delivery.where}".endswith("/" + name.removeprefix("./")) or delivery.path.endswith(name):
+        # A file's name stands for all of it, and for its held version, which a later edit would else let in.
+        leaving += (each for each in stretches_of(ledger.deliveries, delivery)[:-1] if each.is_current)
+        held = [each for each in ledger.in_state(State.HELD) if each.where == delivery.where and not each.parent]
+        for each in (each for each in held if each != delivery):
+            tell(f"The held version {each.delivery} of {each.label} is withdrawn with it.")
+            leaving.append(each)
     withdrawn = [replace(each, state=State.WITHDRAWN, cause="It was withdrawn.", note=note) for each in leaving]
     # A period's files are a whole, so without one of those that wait, none of them replaces what is published.
     periods = {each.period for each in leaving if each.state in _WAITING and not each.parent} - {None}
     others = [each for each in ledger.deliveries.values() if each.period in periods and each not in leaving]
     given_with_it = [each for each in others if each.state in _WAITING and not each.parent]
     for each in given_with_it:
-        tell(f"{each.path} was given with it for {each.period}, and no longer waits.")
+        tell(f"{each.label} was given with it for {each.period}, and no longer waits.")
     cause = "A file that was given with it was withdrawn."
     return Request(
         leaving=[*withdrawn, *(replace(each, state=State.SUPERSEDED, cause=cause) for each in given_with_it)],
@@ -37,19 +39,16 @@ def withdrawal(ledger: Ledger, note: str | None, tell: Callable[[str], None], na
     )
 
 
-def reinstatement(ledger: Ledger, note: str | None, name: str) -> Request:
-    """A withdrawn or held file arrives anew, and meets the gates again."""
-    delivery = ledger.find(name, (State.HELD, State.WITHDRAWN, State.ACCEPTED))
-    if (
-        delivery.state not in (State.WITHDRAWN, State.HELD)
-        or delivery.parent
-        or delivery.period
-        or delivery.rows is None
-    ):
+def return_of_a_correction(lake: Lake, ledger: Ledger, correction: Delivery) -> Request:
+    from sluice.quarantine.closed import closed_rows
+
+    parent, accepted = ledger.deliveries[correction.parent or ""], ledger.in_state(State.ACCEPTED)
+    lines = closed_rows(lake, ledger, [parent], [*accepted, correction])[LINE]
+    if parent.state is not State.ACCEPTED or correction.is_mistyped or len(lines.unique()) < len(lines):
         raise SluiceError(
-            f"{delivery.label} is no withdrawn or held file of a feed without a period. Deliver it again."
+            f"The rows that {correction.label} mends have left, or were closed since. Re-drive those that are open."
         )
-    return Request([replace(delivery, state=State.PENDING, note=note)])
+    return Request([replace(correction, state=State.PENDING, period=parent.period)])
 
 
 def forget_the_tags(ledger: Ledger, author: Author) -> None:

@@ -16,18 +16,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sluice.bronze.formats.records import MAX_LINE_BYTES, Chunk, Source, Unreadable, distinct_names, line_too_long
+from sluice.bronze.formats.non_rows import MAX_TITLE_LINES, could_be_a_row, without_repeated_header, without_totals
+from sluice.bronze.formats.records import (
+    MAX_LINE_BYTES,
+    Chunk,
+    Expected,
+    Source,
+    Unreadable,
+    distinct_names,
+    line_too_long,
+)
 from sluice.lakehouse.contract.model import Reading
 from sluice.lakehouse.contract.references import MAX_COLUMNS
 from sluice.lakehouse.engines.base import read_ahead
-from sluice.lakehouse.tables.arrays import flat, only_where, text_bytes, trimmed
+from sluice.lakehouse.tables.arrays import flat, text_bytes, trimmed
 from sluice.lakehouse.wording import counted
 
-MAX_TITLE_LINES = 100
 MAX_RECORD_LINES = 2_000
 _DELIMITERS = ",;\t|"
 _BLOCK_BYTES, _THREAD_BYTES = 8 * 2**20, 2**20
-_TOTALS = re.compile(r"((grand |sub ?)?totals?|sum):?", re.IGNORECASE)
+_BACKSLASH = "\\"
 
 csv.field_size_limit(MAX_LINE_BYTES)
 
@@ -36,21 +44,41 @@ csv.field_size_limit(MAX_LINE_BYTES)
 class _Header:
     cells: list[str]
     delimiter: str
-    line: int
+    line: int  # 0 where the file has none
     end: int  # the offset of the first byte after it
+    named: int  # how many cells a row must have
 
 
-def read_delimited(text: bytes, reading: Reading, score: Callable[[Sequence[str]], float]) -> Source:
-    header = _find_header(text, score)
+def read_delimited(text: bytes, reading: Reading, expected: Expected) -> Source:
+    source = _read(text, reading, expected)
+    if reading.escape or not _trips_over_escapes(source):
+        return source
+    escaped = _read(text, reading.model_copy(update={"escape": _BACKSLASH}), expected)
+    if _trips_over_escapes(escaped):
+        source.notes.append('Some malformed lines hold \\". If that stands for a quote, set read.escape to "\\\\".')
+        return source
+    escaped.notes.append('Its quotes are written \\", and were read so. To say that of all files, set read.escape.')
+    return escaped
+
+
+def _trips_over_escapes(source: Source) -> bool:
+    malformed = (chunk.malformed for chunk in source.chunks(None) if chunk.malformed is not None)
+    return any(pc.match_substring(texts.drop_null(), _BACKSLASH + '"').true_count for texts in malformed)
+
+
+def _read(text: bytes, reading: Reading, expected: Expected) -> Source:
+    header = _find_header(text, expected.score, reading.escape, MAX_TITLE_LINES if reading.header else 1)
+    if not reading.header and 2 * expected.score(header.cells) <= len(expected.names):
+        header = _stand_in(text, expected, reading.escape)
     if not header.cells:
         raise Unreadable(f"It has no header in its first {MAX_TITLE_LINES} lines. Put the column names at the top.")
     names = distinct_names([cell.strip() for cell in header.cells])
     reader = _Reader(text, header, names, reading)
     titles, chunks = reader.above_header()
-    chunks += (chunk for chunk in reader.below_header() if len(chunk.lines))
-    chunks[-1:] = map(reader.without_totals, chunks[-1:])
+    chunks = without_totals([*chunks, *(each for each in reader.below_header() if len(each.lines))], header.delimiter)
     notes = [f"Taken for a title: {counted(titles, 'line')} above the header."] if titles else []
-    return Source(names, lambda _: chunks, names, header.delimiter, notes)
+    settings: dict[str, str | bool] = {"escape": reading.escape} if reading.escape else {}
+    return Source(names, lambda _: chunks, names, header.delimiter, notes, settings)
 
 
 def _lines(text: bytes, start: int, most: int) -> Iterator[bytes]:
@@ -62,41 +90,77 @@ def _lines(text: bytes, start: int, most: int) -> Iterator[bytes]:
         start = end
 
 
-def _record(text: bytes, start: int, delimiter: str) -> tuple[list[str], int, int] | None:
+def _record(text: bytes, start: int, delimiter: str, escape: str | None) -> tuple[list[str], int, int] | None:
     """The cells of the record at an offset, with the lines and bytes that it takes."""
     taken: list[int] = []
 
     def feed() -> Iterator[str]:
         for line in _lines(text, start, MAX_RECORD_LINES):
             taken.append(len(line))
-            yield line.decode()
+            yield _only_real_escapes(line.decode(), escape, delimiter) if escape else line.decode()
 
     try:
-        cells = next(csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=True))
+        cells = next(csv.reader(feed(), delimiter=delimiter, escapechar=escape, strict=True, skipinitialspace=True))
     except csv.Error:
         return None
     return cells, len(taken), sum(taken)
 
 
-def _find_header(text: bytes, score: Callable[[Sequence[str]], float]) -> _Header:
-    best, best_score, start = _Header([], ",", 0, 0), (-1.0, 0), 0
-    for number, line in enumerate(_lines(text, 0, MAX_TITLE_LINES), 1):
+def _only_real_escapes(line: str, escape: str, delimiter: str) -> str:
+    """Before any other character the escape is text, as in C:\\temp. The standard library would drop it."""
+    pattern = f'{re.escape(escape)}([{re.escape(escape + delimiter)}"\\n])?'
+    return re.sub(pattern, lambda found: found[0] if found[1] else escape * 2, line)
+
+
+def _find_header(text: bytes, score: Callable[[Sequence[str]], float], escape: str | None, most: int) -> _Header:
+    best, best_score, start = _Header([], ",", 0, 0, 0), (-1.0, 0), 0
+    for number, line in enumerate(_lines(text, 0, most), 1):
         if len(line) > MAX_LINE_BYTES:
             raise line_too_long(number)
         for delimiter in (mark for mark in _DELIMITERS if mark == "," or mark.encode() in line):
-            cells, lines, size = _record(text, start, delimiter) or ([], 0, 0)
+            cells, lines, size = _record(text, start, delimiter, escape) or ([], 0, 0)
             # Of equal lines the first wins. Within a line, the separator that splits it most.
             rank = score(cells[: MAX_COLUMNS + 1]), len(cells)
             if any(cells) and (rank[0] > best_score[0] or (best.line == number and rank > best_score)):
-                best, best_score = _Header(cells, delimiter, number + lines - 1, start + size), rank
+                named = max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
+                best, best_score = _Header(cells, delimiter, number + lines - 1, start + size, named), rank
         start += len(line)
     return best
+
+
+def _stand_in(text: bytes, expected: Expected, escape: str | None) -> _Header:
+    """The contract's names, with the separator that gives most of the first lines as many cells."""
+    lines = list(_lines(text, 0, MAX_TITLE_LINES))
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        widths = [len((_record(line, 0, delimiter, escape) or ([],))[0]) for line in lines]
+        return sum(expected.least <= width <= len(expected.names) and width > 1 for width in widths), sum(widths)
+
+    return _Header(list(expected.names), max(_DELIMITERS, key=fit), 0, 0, expected.least)
+
+
+def _swallows_records(cells: list[str], delimiter: str) -> bool:
+    """Two stray quotes in one column make one cell of the rows between them, and of half of each of theirs."""
+
+    def digits(row: list[str], but: int) -> list[bool]:
+        return [any(map(str.isdigit, cell)) for at, cell in enumerate(row) if at != but and cell]
+
+    for at, cell in enumerate(cells):
+        if "\n" in cell and delimiter in cell:
+            rows = [line.split(delimiter) for line in cell.split("\n")]
+            rows[0], rows[-1] = [*cells[:at], *rows[0]], [*rows[-1], *cells[at + 1 :]]
+            rows = [row for row in rows if row != [""]]
+            is_prose = f"{delimiter} " in cell and delimiter != "\t"
+            if all(len(row) == len(cells) for row in rows) and (
+                (len(rows) > 2 and not is_prose) or all(digits(row, at) == digits(cells, at) for row in rows)
+            ):
+                return True
+    return False
 
 
 class _Reader:
     def __init__(self, text: bytes, header: _Header, names: list[str], reading: Reading) -> None:
         self._text, self._header, self._names, self._reading = text, header, names, reading
-        self._named = max((index + 1 for index, cell in enumerate(header.cells) if cell.strip()), default=0)
         mark = rf"\x{ord(header.delimiter):02x}"
         cell = rf'(?:[^"{mark}\n]*|"(?:[^"\n]|"")*")'
         # RE2 repeats a group at most 1,000 times.
@@ -108,12 +172,11 @@ class _Reader:
         titles, rows = 0, {}
         header_lines = 1 + sum(cell.count("\n") for cell in self._header.cells)
         for number, line in enumerate(_lines(self._text, 0, self._header.line - header_lines), 1):
-            cells = (_record(line, 0, self._header.delimiter) or ([],))[0]
-            filled = sum(bool(cell.strip()) for cell in cells)
-            if len(cells) == len(self._names) and filled > max(2, self._named // 2) and re.search(rb"\d", line):
+            cells = (_record(line, 0, self._header.delimiter, self._reading.escape) or ([],))[0]
+            if could_be_a_row(cells, len(self._names), self._header.named):
                 rows[number] = line.decode().rstrip("\n")
             else:
-                titles += bool(filled)
+                titles += bool("".join(cells).strip())
         return titles, [self._chunk(self._irregular_rows({}, rows))] if rows else []
 
     def below_header(self) -> Iterator[Chunk]:
@@ -132,7 +195,8 @@ class _Reader:
         if end - last_line_start > MAX_LINE_BYTES:
             raise line_too_long(first_line + self._text.count(b"\n", start, last_line_start))
         block = pa.py_buffer(self._text).slice(start, end - start)
-        if self._text.find(b'"', start, end) < 0:
+        delimiter, escape = self._header.delimiter, self._reading.escape
+        if all(self._text.find(mark.encode(), start, end) < 0 for mark in ('"', escape) if mark):
             with contextlib.suppress(pa.ArrowInvalid):
                 rows = self._parse(block, _THREAD_BYTES)
                 return _numbered(rows, np.arange(rows.num_rows) + first_line), end, first_line + rows.num_rows
@@ -141,21 +205,25 @@ class _Reader:
         offsets = np.concatenate([[0], breaks, [block.size]]).astype(np.int32)
         lines = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), block)
         regular = pc.match_substring_regex(lines, self._regular).to_numpy(zero_copy_only=False).copy()
+        if escape:
+            regular &= ~pc.match_substring(lines, escape).to_numpy(zero_copy_only=False)
         parsed, malformed, after = {}, {}, 0
         for index in np.flatnonzero(~regular).tolist():
             if index < after:
                 continue
-            cells, count, size = _record(self._text, start + int(offsets[index]), self._header.delimiter) or (
-                None,
-                1,
-                0,
-            )
-            if cells is not None and len(cells) >= self._named and not "".join(cells[len(self._names) :]).strip():
-                parsed[first_line + index], after = cells, index + count
-                regular[index:after] = False
-                end = max(end, start + int(offsets[index]) + size)
-            elif cells is None or "".join(cells).strip():
-                malformed[first_line + index] = lines[index].as_py().rstrip("\n")
+            offset = start + int(offsets[index])
+            cells, count, size = _record(self._text, offset, delimiter, escape) or (None, 1, 0)
+            if cells is None or len(cells) < self._header.named or "".join(cells[len(self._names) :]).strip():
+                if cells is None or "".join(cells).strip():
+                    malformed[first_line + index] = lines[index].as_py().rstrip("\n")
+                continue
+            if count > 1 and _swallows_records(cells, delimiter):
+                numbered = enumerate(_lines(self._text, offset, count), first_line + index)
+                malformed |= {number: line.decode().rstrip("\n") for number, line in numbered if line.strip()}
+            else:
+                parsed[first_line + index] = cells
+            after, end = index + count, max(end, offset + size)
+            regular[index:after] = False
         rows = _numbered(self._parse(text_bytes(lines.filter(regular))), np.flatnonzero(regular) + first_line)
         rows = pa.concat_tables([rows, self._irregular_rows(parsed, malformed)]).sort_by("line")
         return rows, end, first_line + max(len(lines), after)
@@ -196,29 +264,7 @@ class _Reader:
             filled = functools.reduce(pc.or_, (column.is_valid() for column in (*cells, malformed)))
             *cells, lines, malformed = (column.filter(filled) for column in (*cells, lines, malformed))
         chunk = Chunk(dict(zip(self._names, cells, strict=True)), lines, malformed)
-        return self._set_apart(chunk, self._repeats_header(cells))
-
-    def _repeats_header(self, cells: list[pa.Array]) -> pa.Array:
-        """Files that were joined end to end have such rows."""
-        repeats = pc.equal(cells[0], self._header.cells[0].strip()).fill_null(False)
-        for column, name in zip(cells[1 : self._named], self._header.cells[1:], strict=False):
-            if repeats.true_count:
-                repeats = pc.and_(repeats, pc.equal(column.fill_null(""), name.strip()))
-        return repeats
-
-    def without_totals(self, chunk: Chunk) -> Chunk:
-        """A last row that begins with Total and holds only numbers would double every sum."""
-        last = [text for column in chunk.columns.values() if (text := column[-1].as_py())]
-        if len(last) < 2 or not _TOTALS.fullmatch(last[0]) or any(re.search(r"[^\W\d]{4}", text) for text in last[1:]):
-            return chunk
-        return self._set_apart(chunk, pc.equal(chunk.lines, chunk.lines[-1]))
-
-    def _set_apart(self, chunk: Chunk, not_data: pa.Array) -> Chunk:
-        if not not_data.true_count:
-            return chunk
-        text = pc.binary_join_element_wise(*chunk.columns.values(), self._header.delimiter, null_handling="replace")
-        columns = {name: only_where(pc.invert(not_data), column) for name, column in chunk.columns.items()}
-        return Chunk(columns, chunk.lines, pc.coalesce(chunk.malformed, only_where(not_data, text)))
+        return without_repeated_header(chunk, self._header.cells[: self._header.named], self._header.delimiter)
 
 
 def _numbered(rows: pa.Table, lines: np.ndarray) -> pa.Table:

@@ -10,14 +10,25 @@ from typing import Any
 
 import pyarrow as pa
 
-from sluice.bronze.formats.records import MAX_LINE_BYTES, MAX_NESTING, Chunk, Source, Unreadable, line_too_long
-from sluice.lakehouse.contract.model import name_key
+from sluice.bronze.formats.records import (
+    MAX_LINE_BYTES,
+    MAX_NESTING,
+    Chunk,
+    Expected,
+    NeedsSetting,
+    Source,
+    Unreadable,
+    line_too_long,
+)
+from sluice.lakehouse.contract.model import Reading, name_key
 from sluice.lakehouse.contract.references import MAX_COLUMNS
 from sluice.lakehouse.tables.lake import MALFORMED
 
 _CHUNK_RECORDS = 50_000
 _CHUNK_CELLS = 2_000_000
 _GAP = re.compile(r"[\s,]*")
+_NEXT_OBJECT = re.compile(r"[\s,]*(?=\{)")
+_WRAPPER_DEPTH = 3
 _LONE_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -38,25 +49,77 @@ Row = tuple[tuple[str, ...], Sequence[str | None]]  # names and cells
 Record = tuple[int, str, Any]  # its line, its text, and its value or None
 
 
-def read_json(text: bytes) -> Source:
-    spans_lines = re.match(rb"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\n)", text)
-    chunks = list(_chunks(_values(text.decode()) if spans_lines else _lines(text)))
+def read_json(text: bytes, reading: Reading, expected: Expected) -> Source:
+    spans_lines = re.match(rb"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\n|\{[^\n]*[\[{][ \t]*\n[ \t]+[\"{])", text)
+    records = _values(text.decode()) if spans_lines or reading.records else _lines(text)
+    records = _unwrapped(records, reading.records) if reading.records else _not_wrapped(records, expected)
+    chunks = list(_chunks(records))
     names = list(dict.fromkeys(name for chunk in chunks for name in chunk.columns))
     if chunks and all(chunk.malformed is not None and not chunk.malformed.null_count for chunk in chunks):
         raise Unreadable("It holds no JSON object. Deliver one object per line, or an array of objects.")
-    return Source(None, lambda _: chunks, names)
+    return Source(None, lambda _: chunks, names, reading={"records": reading.records} if reading.records else {})
 
 
 def _lines(text: bytes) -> Iterator[Record]:
+    """Objects that share a line are numbered as if each had its own."""
+    extra = 0
     for number, raw in enumerate(io.BytesIO(text), 1):
-        if len(raw) > MAX_LINE_BYTES:
-            raise line_too_long(number)
-        if line := raw.decode().strip():
+        line, start = raw.decode().strip(), 0
+        while line:
             try:
-                value, end = _DECODER.raw_decode(line)
+                value, end = _DECODER.raw_decode(line, start)
             except (ValueError, RecursionError):
-                value, end = None, 0
-            yield number, line, value if line[end:] in ("", ",") else None
+                value, end = None, len(line)
+            if end == len(line) or type(value) is not _Object or not (gap := _NEXT_OBJECT.match(line, end)):
+                yield number + extra, line[start:], value if line[end:] in ("", ",") else None
+                break
+            yield number + extra, line[start:end], value
+            start, extra = gap.end(), extra + 1
+
+
+def _unwrapped(wrappers: Iterable[Record], path: str) -> Iterator[Record]:
+    number = 0
+    for _, _, value in wrappers:
+        for name in path.split("."):
+            fields = value if type(value) is _Object else ()
+            found = [item for key, item in fields if name_key(key) == name_key(name)]
+            value = found[0] if len(found) == 1 else None
+        if not isinstance(value, list):
+            raise Unreadable(f"It has no array {path}, as a failed request leaves it. Fetch it, or mend read.records.")
+        for item in value:
+            number += 1
+            try:
+                yield number, _as_json(item, 0).encode(errors="backslashreplace").decode(), item
+            except ValueError:
+                raise Unreadable(f"Record {number:,} is nested over {MAX_NESTING} levels. Flatten it.") from None
+
+
+def _not_wrapped(records: Iterator[Record], expected: Expected) -> Iterator[Record]:
+    """A wrapper would pass for one row, with most of its columns empty."""
+    first = list(itertools.islice(records, 2))
+    for _, _, value in first:
+        if type(value) is _Object and (arrays := dict(_arrays(value, "", expected))):
+            path = max(arrays, key=arrays.__getitem__)
+            own = expected.score([key for key, item in value if not isinstance(item, list | _Object)])
+            # Without a contract, many records with fields of their own are rows, whatever arrays they hold.
+            if arrays[path] > own if expected.names else len(first) == 1 or not own:
+                message = f"Its records lie inside a wrapper. Set read.records to {path} in the contract."
+                raise NeedsSetting(message, "records", path, f"Its rows are the records in {path}, without the rest.")
+    for record in itertools.chain(first, records):
+        if len(record[1]) > MAX_LINE_BYTES:
+            raise line_too_long(record[0])
+        yield record
+
+
+def _arrays(value: _Object, prefix: str, expected: Expected) -> Iterator[tuple[str, float]]:
+    """The path of each array of objects that is no column, and how well their fields fit."""
+    for key, item in value:
+        if expected.names and not prefix and expected.score([key]):
+            continue
+        if type(item) is _Object and prefix.count(".") < _WRAPPER_DEPTH:
+            yield from _arrays(item, f"{prefix}{key}.", expected)
+        elif isinstance(item, list) and (objects := [each for each in item[:100] if type(each) is _Object]):
+            yield prefix + key, expected.score(list({name for each in objects for name, _ in each}))
 
 
 def _values(text: str) -> Iterator[Record]:
@@ -73,8 +136,6 @@ def _values(text: str) -> Iterator[Record]:
             line = getattr(error, "lineno", None) or text.count("\n", 0, at) + 1
             raise Unreadable(f"Its JSON is broken, cut short or too deep at line {line:,}. Export it again.") from None
         number += 1
-        if end - at > MAX_LINE_BYTES:
-            raise line_too_long(text.count("\n", 0, at) + 1)
         yield number, text[at:end], value
         at = end
     if is_open:

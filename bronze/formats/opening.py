@@ -2,24 +2,22 @@
 
 import codecs
 import re
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 from charset_normalizer import from_bytes
 
 from sluice.bronze.formats.delimited import read_delimited
 from sluice.bronze.formats.json_records import read_json
+from sluice.bronze.formats.packed import ZIP, decompressed, members
 from sluice.bronze.formats.parquet import read_parquet_source
-from sluice.bronze.formats.records import MAX_TEXT_BYTES, Source, Unreadable
-from sluice.lakehouse import storage
+from sluice.bronze.formats.records import MAX_TEXT_BYTES, Expected, Source, Unreadable, too_large
 from sluice.lakehouse.contract.model import Reading
 
-_GZIP = b"\x1f\x8b"
+_EXCEL_97 = b"\xd0\xcf\x11\xe0"
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel 97 workbook",
     b"%PDF": "a PDF",
-    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"PK\x05\x06": "a zip archive that holds no file",
     b"BZh9": "packed with bzip2",
     b"\xfd7zXZ": "packed with xz",
     b"Obj\x01": "an Avro file",
@@ -34,52 +32,49 @@ _WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-l
 _MISREAD_UTF8 = re.compile("[\xc2\xc3][\xa0-\xbf]|\xe2\u20ac")
 
 
-def open_source(uri: str, reading: Reading, header_score: Callable[[Sequence[str]], float]) -> Source:
-    """`header_score` says how much a line's cells look like the header."""
-    file = storage.open_file(uri)
-    if file.size() and file.read_at(2, 0) == _GZIP:
-        file = pa.BufferReader(_unpacked(uri))
-    start, name = file.read_at(1024, 0) if file.size() else b"", uri.lower().removesuffix(".gz")
+def open_sources(file: pa.NativeFile, name: str, reading: Reading, expected: Expected) -> list[Source]:
+    """One, unless the file is a zip archive of several."""
+    file = decompressed(file)
+    if not file.size() or file.read_at(4, 0) != ZIP or (inside := members(file)) is None:
+        return [_open(file, name, reading, expected)]
+    sources = []
+    for member, content in inside.items():
+        try:
+            if (content := decompressed(content)).size() and content.read_at(4, 0) == ZIP and members(content):
+                raise Unreadable("It is a zip archive within another. Unpack it first.")
+            sources.append(replace(_open(content, member, reading, expected), member=member))
+        except Unreadable as error:
+            error.args = (f"{member} in it cannot be read. {error}",)
+            raise
+    return sources
+
+
+def _open(file: pa.NativeFile, name: str, reading: Reading, expected: Expected) -> Source:
+    start, name = file.read_at(1024, 0) if file.size() else b"", re.sub(r"\.(gz|zstd?)$", "", name.lower())
     if not start:
         raise Unreadable(_EMPTY)
     if start.startswith(b"PAR1"):
         return read_parquet_source(file)
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
-            raise Unreadable(f"It is {kind}. Deliver CSV, TSV, JSON or Parquet, plain or gzipped.")
+            raise Unreadable(f"It is {kind}. Deliver CSV, TSV, JSON, xlsx or Parquet, plain or in gzip, zstd or zip.")
     if name.endswith((".parquet", ".parq", ".pq")):
         raise Unreadable(_PAGE if _MARKUP.match(start) else "It is named Parquet, but is not. Fetch the file again.")
     if file.size() > MAX_TEXT_BYTES:
-        raise _too_large()
+        raise too_large()
+    if start.startswith((ZIP, _EXCEL_97)):
+        from sluice.bronze.formats.workbook import read_workbook
+
+        return read_workbook(file.read_at(file.size(), 0), reading, expected)
     text, notes = _as_utf8(file, reading)
     if _MARKUP.match(text):
         raise Unreadable(_PAGE)
     if not re.search(rb"\S", text):
         raise Unreadable(_EMPTY)
     is_json = name.endswith((".json", ".jsonl", ".ndjson")) or re.match(rb'\s*(\[\s*)?\{\s*"', text)
-    source = read_json(text) if is_json else read_delimited(text, reading, header_score)
+    source = (read_json if is_json else read_delimited)(text, reading, expected)
     source.notes.extend(notes)
     return source
-
-
-def _too_large() -> Unreadable:
-    return Unreadable(f"Its text is over the limit of {MAX_TEXT_BYTES >> 30} GiB. Split it, or deliver Parquet.")
-
-
-def _unpacked(uri: str) -> pa.Buffer:
-    """Measured before it is kept, so that a small file cannot fill the memory."""
-    size, block = 0, bytearray(2**20)
-    try:
-        with pa.CompressedInputStream(storage.open_file(uri), "gzip") as stream:
-            while read := stream.readinto(block):
-                if (size := size + read) > MAX_TEXT_BYTES:
-                    raise _too_large()
-        with pa.CompressedInputStream(storage.open_file(uri), "gzip") as stream:
-            return stream.read_buffer(size)
-    except OSError as error:
-        if error.errno or "AWS" in str(error):
-            raise
-        raise Unreadable("Its gzip stream is damaged or cut short. Fetch the file again.") from None
 
 
 def _as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:

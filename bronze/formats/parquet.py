@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pyarrow as pa
 
+from sluice.bronze.formats.old_calendar import has_old_calendar, rebased
 from sluice.bronze.formats.records import MAX_NESTING, Chunk, Source, Unreadable, distinct_names
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.types import is_text
@@ -37,7 +38,8 @@ def read_parquet_source(stream: pa.NativeFile) -> Source:
                 for column in columns.values():
                     if is_text(column.type):
                         column.validate(full=True)
-                yield Chunk(columns, pa.array(np.arange(before + 1, before + rows.num_rows + 1)))
+                chunk = Chunk(columns, pa.array(np.arange(before + 1, before + rows.num_rows + 1)))
+                yield rebased(chunk) if has_old_calendar(file) else chunk
                 before += rows.num_rows
         if before != file.metadata.num_rows:
             raise Unreadable("Its Parquet footer counts other rows than it holds. Fetch the file again.")
@@ -56,7 +58,7 @@ def fits_as_it_is(uri: str, schema: pa.Schema) -> bool:
     # The types that Parquet itself states: other readers ignore pyarrow's hints.
     stated = file.schema.to_arrow_schema()
     types = {field.name: pa.string() if is_text(field.type) else field.type for field in stated}
-    if len(stated) != len(schema) or types != {field.name: field.type for field in schema}:
+    if has_old_calendar(file) or len(stated) != len(schema) or types != {field.name: field.type for field in schema}:
         return False
     footer = file.metadata
     parts = [footer.row_group(g).column(c) for g in range(footer.num_row_groups) for c in range(footer.num_columns)]

@@ -1,31 +1,30 @@
-"""What bronze asks of a source: deliveries, each with an identity and rows."""
+"""What bronze asks of a source: deliveries, each with an identity and content."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from sluice.lakehouse.contract.model import Column, Reading
+import pyarrow as pa
+
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
-
-if TYPE_CHECKING:
-    from sluice.bronze.typed_rows import TypedFile
 
 
 @dataclass(frozen=True)
 class Offer(ABC):
     """It travels to the executor that lands it."""
 
-    path: str  # its name within the source
+    path: str
+    name: str  # its place within the source, which outlasts a move of the whole
     digest: str  # of its content
+    is_fresh: bool  # no earlier run saw it at that path
 
     @abstractmethod
-    def read(self, columns: dict[str, Column], reading: Reading, allow_missing: bool) -> TypedFile: ...
+    def open(self) -> pa.NativeFile: ...
 
     @abstractmethod
     def confirm_unchanged(self) -> None:

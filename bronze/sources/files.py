@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from sluice.bronze.sources.base import Incomplete, Offer, Source, changed
-from sluice.bronze.sources.listing import Found, find_files, is_being_written
+from sluice.bronze.sources.listing import Found, Tell, find_files, is_being_written
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.loading import beside
-from sluice.lakehouse.contract.model import Column, Contract, Reading
+from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
@@ -20,9 +21,7 @@ from sluice.lakehouse.tables.data_files import file_digest
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
 
-if TYPE_CHECKING:
-    from sluice.bronze.typed_rows import TypedFile
-
+PERIOD = "{period}"
 # A file could change again within one tick of its clock, and keep its stamp.
 _LOCAL_TICK_SECONDS, _REMOTE_TICK_SECONDS = 0.02, 2.0
 
@@ -38,10 +37,8 @@ class Sighting:
 class FileOffer(Offer):
     found: Found
 
-    def read(self, columns: dict[str, Column], reading: Reading, allow_missing: bool) -> TypedFile:
-        from sluice.bronze import typed_rows
-
-        return typed_rows.read_typed(self.path, columns, reading, allow_missing)
+    def open(self) -> pa.NativeFile:
+        return storage.open_file(self.path)
 
     def confirm_unchanged(self) -> None:
         self.found.confirm_unchanged()
@@ -71,20 +68,28 @@ class Files(Source):
         if lasting:
             records.append(author, lasting)
         digests = ((file, read.get(file) or seen[file.path, file.stamp]) for file in self.files)
-        return [FileOffer(file.path, digest, file) if isinstance(digest, str) else digest for file, digest in digests]
+        return [
+            FileOffer(file.path, file.name, digest, file in read, file) if isinstance(digest, str) else digest
+            for file, digest in digests
+        ]
 
 
-def files_of(contract: Contract, period: Period | None, places: Sequence[str]) -> Files:
+def files_of(contract: Contract, period: Period | None, places: Sequence[str], tell: Tell) -> Files:
     """Those at `places`, or else at the contract's `source`."""
     if contract.period and not period:
         raise SluiceError(f"{contract.path} takes one {contract.period.every} at a time. Say which with --period.")
     if not places and not contract.source:
         raise SluiceError(f"{contract.path} has no source. Add one, or name the files with --files.")
-    sources = [beside(contract, place.replace("{period}", period.name if period else "")) for place in contract.source]
-    files = find_files(map(storage.locate, places) if places else sources, must_exist=bool(places))
+    located = places_of(contract, period.name if period else "", places)
+    files = find_files(located, must_exist=bool(places), tell=tell)
     if period and not files:
-        raise SluiceError(f"No file found for {period.name} in {', '.join(places or sources)}. Check the path.")
+        raise SluiceError(f"No file found for {period.name} in {', '.join(located)}. Check the path.")
     return Files(files)
+
+
+def places_of(contract: Contract, period: str, places: Sequence[str] = ()) -> list[str]:
+    filled = [place.replace(PERIOD, period) for place in places or contract.source]
+    return [storage.locate(place) if places else beside(contract, place) for place in filled]
 
 
 def _tick_seconds(file: Found) -> float:

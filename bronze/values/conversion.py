@@ -86,7 +86,8 @@ def _from_text(text: pa.Array, column: Column, spelling: Spelling) -> pa.Array:
         return map_distinct(text, lambda word: _TRUTH.get(word.lower()), pa.bool_())
     if is_number(column.arrow):
         return parse_numbers(text, column.arrow, spelling.number)
-    readings = [_as_time(_in_microseconds(times), column) for times in parse_times(text, spelling.date_format)]
+    parsed = parse_times(text, spelling.date_format, column.first_year)
+    readings = [_as_time(_in_microseconds(times), column) for times in parsed]
     return pc.coalesce(*readings) if len(readings) > 1 else readings[0]
 
 

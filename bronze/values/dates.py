@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 from sluice.lakehouse.tables.arrays import only_where, text_bytes
 
 WALL_CLOCK, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
+MOST_YEARS_AHEAD = 5  # of a two-digit year, in a column that does not give its first
 
 _ISO_DAY, _ISO_TIME = r"^\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _ISO_FORMS = {WALL_CLOCK: rf"{_ISO_DAY}({_ISO_TIME})?$", INSTANT: rf"{_ISO_DAY}{_ISO_TIME}(Z|[+-]\d\d:\d\d)$"}
 _TWO_SMALL_NUMBERS = r"^(?:[A-Za-z]+,? )?(?P<first>\d\d?)(?:[/-]|\. ?)(?P<second>\d\d?)(?:[/-]|\. ?)\d\d"
+_SHORT_YEAR = r"^(?:\d\d?|[A-Za-z]+)[-/. ]+\w+,?[-/. ]+(?P<year>\d\d)(?:$|[ T,])"
 _MONTHS = [
     "january",
     "february",
@@ -60,11 +62,15 @@ class DateEvidence:
     month_first: int = 0
     either_way: int = 0
     first_line: int = 0
+    far_years: int = 0
 
     def add(self, text: pa.Array, lines: pa.Array) -> None:
         self.values += len(text) - text.null_count
         if not text_bytes(pc.binary_slice(text.cast(pa.binary()), 0, 4)).translate(None, b"0123456789"):
             return  # Every value begins with its year.
+        years = pc.struct_field(pc.extract_regex(text, _SHORT_YEAR), "year").cast(pa.int16())
+        last = datetime.now(UTC).year + MOST_YEARS_AHEAD - 2000
+        self.far_years += pc.and_(pc.greater(years, last), pc.less(years, 69)).true_count
         parts = pc.extract_regex(text, _TWO_SMALL_NUMBERS)
         first, second = (pc.struct_field(parts, name).cast(pa.int8()) for name in ("first", "second"))
         small_first, small_second = pc.less_equal(first, 12), pc.less_equal(second, 12)
@@ -83,10 +89,10 @@ class DateEvidence:
         return "month_first" if self.month_first > 10 * self.day_first else None
 
 
-def parse_times(text: pa.Array, form: str | None) -> list[pa.Array]:
+def parse_times(text: pa.Array, form: str | None, first_year: int | None = None) -> list[pa.Array]:
     """Arrays of wall-clock times and of instants. A value that can be read is in just one. `text` is trimmed."""
     if form and "%" in form:
-        return _parse_each(text, form)
+        return _parse_each(text, form, first_year)
     first = next((value for scalar in text[:64] if (value := scalar.as_py())), "")
     for kind, pattern in _ISO_FORMS.items():
         if re.match(pattern, first):
@@ -98,30 +104,31 @@ def parse_times(text: pa.Array, form: str | None) -> list[pa.Array]:
         with contextlib.suppress(pa.ArrowInvalid):
             found.append(only_where(is_iso, text).cast(kind))
             text = only_where(pc.invert(is_iso), text)
-    return found + _parse_each(text, form)
+    return found + _parse_each(text, form, first_year)
 
 
-def _parse_each(text: pa.Array, form: str | None) -> list[pa.Array]:
+def _parse_each(text: pa.Array, form: str | None, first_year: int | None) -> list[pa.Array]:
     encoded = text.dictionary_encode()
-    times = [_parse(value, form) for value in encoded.dictionary.to_pylist()]
+    times = [_parse(value, form, first_year) for value in encoded.dictionary.to_pylist()]
     wall_clock = pa.array([None if not time or time.tzinfo else time for time in times], WALL_CLOCK)
     instants = pa.array([time if time and time.tzinfo else None for time in times], INSTANT)
     return [wall_clock.take(encoded.indices), instants.take(encoded.indices)]
 
 
-def _parse(text: str, form: str | None) -> datetime | None:
+def _parse(text: str, form: str | None, first_year: int | None) -> datetime | None:
     try:
         if form in _COUNTS and re.fullmatch(r"-?\d{1,15}(\.\d{1,20})?", text, re.ASCII):
             return _counted(Decimal(text), form)
         if form and "%" in form:
             with contextlib.suppress(ValueError):
-                return datetime.strptime(text, form)
+                time = datetime.strptime(text, form)
+                return time.replace(year=_whole_year(time.year % 100, first_year)) if "%y" in form else time
             # Exports of quarantine are in ISO, whatever the vendor writes.
             if not re.match(_ISO_DAY, text) or form.startswith("%Y-%d"):
                 return None
         plain = " ".join(text.lower().split())
         match = next((found for spelling in _SPELLINGS if (found := spelling.fullmatch(plain))), None)
-        return _assemble(match.groupdict(), form) if match else None
+        return _assemble(match.groupdict(), form, first_year) if match else None
     except (ValueError, KeyError, OverflowError):
         return None
 
@@ -133,7 +140,16 @@ def _counted(count: Decimal, form: str) -> datetime | None:
     return start + timedelta(microseconds=int(micros)) if micros == int(micros) else None
 
 
-def _assemble(parts: dict[str, str], form: str | None) -> datetime | None:
+def _whole_year(digits: int, first_year: int | None) -> int:
+    if first_year:
+        return first_year + (digits - first_year) % 100
+    year = digits + (1900 if digits >= 69 else 2000)
+    if year > datetime.now(UTC).year + MOST_YEARS_AHEAD:
+        raise ValueError  # 55 is as likely a year of birth as of maturity.
+    return year
+
+
+def _assemble(parts: dict[str, str], form: str | None, first_year: int | None) -> datetime | None:
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["second"])
         if form not in ("day_first", "month_first") and first != second and max(first, second) <= 12:
@@ -146,9 +162,7 @@ def _assemble(parts: dict[str, str], form: str | None) -> datetime | None:
             int(parts["day"]),
             int(parts["month"]) if parts["month"].isdigit() else _MONTH_NUMBERS[parts["month"]],
         )
-    year = int(parts["year"])
-    if len(parts["year"]) == 2:
-        year += 1900 if year >= 69 else 2000
+    year = _whole_year(int(parts["year"]), first_year) if len(parts["year"]) == 2 else int(parts["year"])
     clock = parts["clock"] or "0:00"
     hour, minute, *seconds = map(int, clock.split(":") if ":" in clock else re.findall("..", clock))
     fraction = parts["fraction"] or ""

@@ -133,7 +133,7 @@ def _read(text: str, spelling: NumberSpelling) -> Decimal | None:
         if any(unicodedata.category(char) == "No" for char in text):
             return None
         text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2019", "'")
-    text = text.replace(spelling.symbol, "", 1).strip()
+    text = re.sub(r"^([+-]) +", r"\1", text.replace(spelling.symbol, "", 1).strip())
     if text.endswith("-") or (text.startswith("(") and text.endswith(")")):
         text = "-" + (text[:-1] if text.endswith("-") else text[1:-1]).strip()
     if spelling.mark:

@@ -27,7 +27,6 @@ class Doubt:
 @dataclass(frozen=True)
 class Spellings:
     of: dict[str, Spelling]
-    mark: str | None
     doubts: list[Doubt]
 
 
@@ -50,7 +49,7 @@ def decide(
 
     shared = leading_mark(sum((evidence.marks for evidence in numbers.values()), Counter())) if is_one_locale else None
     spellings = {name: Spelling(date_format=column.format) for name, column in columns.items()}
-    doubts = list(_date_doubts(dates))
+    doubts = list(_date_doubts(dates, columns))
     for name, evidence in numbers.items():
         mark = (
             stated_mark or leading_mark(evidence.marks) or shared or (None if evidence.either_way[","] else usual_mark)
@@ -63,11 +62,17 @@ def decide(
             )
             doubts.append(Doubt(message, 2 * evidence.either_way.total() > evidence.values))
     spellings |= {name: Spelling(date_format=evidence.format) for name, evidence in dates.items()}
-    return Spellings(spellings, stated_mark or shared or usual_mark, doubts)
+    return Spellings(spellings, doubts)
 
 
-def _date_doubts(dates: dict[str, DateEvidence]) -> Iterator[Doubt]:
+def _date_doubts(dates: dict[str, DateEvidence], columns: dict[str, Column]) -> Iterator[Doubt]:
     for name, evidence in dates.items():
+        if evidence.far_years and not columns[name].first_year:
+            message = (
+                f"Column {name} has two-digit years that may lie far ahead or a century back. "
+                "Give the column the first year that they can mean, such as first_year: 1930."
+            )
+            yield Doubt(message, is_most=False)
         if evidence.either_way and not evidence.format:
             message = (
                 f"Column {name} has ambiguous dates like 01/02/2024, the first on line {evidence.first_line:,}. "

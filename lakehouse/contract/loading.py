@@ -1,6 +1,7 @@
 """Reading a contract file, and saying where it is wrong."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,19 @@ MAX_CONTRACT_DEPTH = 20
 
 def load_contract(path: str | os.PathLike[str]) -> Contract:
     name = os.fspath(path)
-    lines: dict[tuple[str, ...], int] = {}
     try:
         data = Path(name).read_bytes()
-        root = yaml.compose(data, yaml.SafeLoader)
     except OSError as error:
         raise SluiceError(f"Cannot read the contract {name}: {error.strerror}. Give the path of a YAML file.") from None
+    contract = parse_contract(name, data)
+    check_references(contract)
+    return contract
+
+
+def parse_contract(name: str, data: bytes) -> Contract:
+    lines: dict[tuple[str, ...], int] = {}
+    try:
+        root = yaml.compose(data, yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "it is nested too deeply")
@@ -36,13 +44,18 @@ def load_contract(path: str | os.PathLike[str]) -> Contract:
         contract = Contract.model_validate(_plain(root, (), lines, name))
     except ValidationError as error:
         raise SluiceError("\n".join(first_of([_explain(detail, name, lines) for detail in error.errors()]))) from None
-    check_references(contract.written_at(name, data, lines))
-    return contract
+    return contract.written_at(name, data, lines)
 
 
 def beside(contract: Contract, path: str) -> str:
     """Where a path that the contract gives points."""
-    return locate(path, contract.folder)
+
+    def value(variable: re.Match[str]) -> str:
+        if not os.environ.get(variable[1]):
+            raise SluiceError(f"{contract.path} names {path}, and {variable[1]} is not set. Export it, and try again.")
+        return os.environ[variable[1]]
+
+    return locate(re.sub(r"\$\{(\w+)\}", value, path), contract.folder)
 
 
 def _plain(node: yaml.Node, keys: tuple[str, ...], lines: dict[tuple[str, ...], int], name: str) -> Any:

@@ -63,6 +63,16 @@ def _date_format(text: str) -> str:
     return text
 
 
+def _path_pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise ValueError(f"This is no regular expression: {error}.") from None
+    if groups != 1:
+        raise ValueError(r"Put one pair of parentheses around the value, as in 'sales_(.*)\.csv'.")
+    return text
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -99,6 +109,13 @@ class Column(Section):
         default=None, description="How dates are written."
     )
     zone: Zone = Field(default="UTC", description="The zone of wall-clock times in this column.")
+    first_year: int | None = Field(
+        default=None, ge=1000, le=9000, description="The first of the hundred years that two digits stand for."
+    )
+    nulls: Strings | None = Field(default=None, description="Words that mean no value here, in place of read.nulls.")
+    from_path: Annotated[str, AfterValidator(_path_pattern)] | None = Field(
+        default=None, description="A regular expression whose group finds the value in the file's path."
+    )
 
     @property
     def arrow(self) -> pa.DataType:
@@ -119,6 +136,17 @@ class Reading(Section):
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark, where files do not show it.")
     nulls: Strings = Field(default=[], description="Words that mean no value, such as NULL.")
     trim: bool = Field(default=True, description="Drop spaces around the text cells of a CSV or TSV file.")
+    header: bool = Field(default=True, description="If false, the cells come in the order of the contract's columns.")
+    escape: Annotated[str, _matching(r'[^\w\s",;|]', 'give one character, such as "\\\\"')] | None = Field(
+        default=None, description="The character before a quote that is part of a CSV cell."
+    )
+    sheet: str | None = Field(default=None, description="The sheet of a workbook that holds the rows.")
+    records: str | None = Field(default=None, description="The array inside a JSON wrapper, such as data.items.")
+
+
+class SameName(StrEnum):
+    REPLACES = "replaces"
+    ADDS = "adds"
 
 
 class PeriodSpec(Section):
@@ -253,6 +281,7 @@ class Contract(Section):
     period: PeriodSpec | None = None
     key: Strings = Field(default=[], description="The columns that identify a row.")
     source: Strings = Field(default=[], description="Files, folders or globs where deliveries land.")
+    same_name: SameName | None = Field(default=None, description="What new rows under a known file name mean.")
     read: Reading = Field(default_factory=Reading)
     lookups: dict[Name, Lookup] = {}
     rules: dict[Label, Rule] = {}
@@ -307,7 +336,9 @@ class Contract(Section):
     def reading_digest(self) -> str:
         """Changes when the same file could give other bronze rows."""
         columns = [(name, c.type, c.aliases, c.optional, c.format, c.zone) for name, c in self.columns.items()]
-        return digest_of(columns, settings_of(self.read))
+        # Only where they are set, so that a contract without them keeps the digest that lakes have stored.
+        others = [(name, c.first_year, c.nulls, c.from_path) for name, c in self.columns.items()]
+        return digest_of(columns, settings_of(self.read), *(each for each in others if each[1:] != (None,) * 3))
 
 
 def settings_of(section: Section) -> str:

@@ -1,6 +1,7 @@
 """Calendar periods, such as 2024Q1."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Literal
@@ -8,6 +9,7 @@ from typing import Literal
 from sluice.lakehouse.errors import SluiceError
 
 Every = Literal["day", "month", "quarter", "year"]
+MAX_PERIODS = 1000
 
 _SPELLINGS: dict[Every, tuple[str, str]] = {
     "day": (r"(\d{4})-?(\d\d)-?(\d\d)", "2024-01-31"),
@@ -33,6 +35,24 @@ class Period:
         except (ValueError, OverflowError):
             pass
         raise SluiceError(f"{text!r} is not a {every}. Write it like --period {example}.")
+
+
+def periods_in(texts: Iterable[str], every: Every) -> list[Period]:
+    """Each text is a period, or FIRST..LAST."""
+    found: dict[Period, None] = {}
+    for text in texts:
+        first, is_a_range, last = text.partition("..")
+        period, end = Period.parse(first, every), Period.parse(last if is_a_range else first, every)
+        if period.start > end.start:
+            raise SluiceError(f"In --period {text}, {period.name} is after {end.name}. Swap them.")
+        found[period] = None
+        while period != end and len(found) <= MAX_PERIODS:
+            day = period.end
+            part = (day.month + 2) // 3 if every == "quarter" else 1 if every == "year" else day.month
+            found[period := _period(every, day.year, part, day.day)] = None
+    if len(found) > MAX_PERIODS:
+        raise SluiceError(f"One command takes up to {MAX_PERIODS:,} periods. Split the range.")
+    return list(found)
 
 
 def _period(every: Every, year: int, part: int = 1, day: int = 1) -> Period:

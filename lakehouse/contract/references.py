@@ -7,12 +7,12 @@ from datetime import datetime
 from sluice.lakehouse.contract.model import TAG_COLUMNS, Column, Contract, Gate, Rule, name_key
 from sluice.lakehouse.contract.types import is_number
 from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.gates import BUILT_IN_GATES
 from sluice.lakehouse.sql.text import uses_period
 from sluice.lakehouse.wording import first_of
 
 RESERVED_COLUMNS = (*TAG_COLUMNS, "quarantine_id")
 BUILT_IN_REASONS = ("malformed_record", "duplicate_row", "duplicate_key")
-BUILT_IN_GATES = ("input.readable", "input.schema", "input.overlap", "output.computable")
 TABLE_NAMES = (
     "bronze",
     "silver",
@@ -48,6 +48,8 @@ def _distinct(keys: tuple[str, ...], columns: dict[str, Column]) -> Iterator[Pro
                 yield (*keys, name), f"A file's column {spelling} would match {owner} too. Rename one of them."
         if column.format and not column.type.startswith(("date", "timestamp")):
             yield (*keys, name, "format"), "Only dates and timestamps take a format. For numbers, set read.decimal."
+        if column.first_year and not column.type.startswith(("date", "timestamp")):
+            yield (*keys, name, "first_year"), "Only dates and timestamps take a first year."
 
 
 def _columns(contract: Contract) -> Iterator[Problem]:
@@ -61,6 +63,8 @@ def _columns(contract: Contract) -> Iterator[Problem]:
             yield ("columns", name), f"Sluice uses this name. Call the column source_{name}, with aliases: [{name}]."
     for name in contract.key:
         yield from _unknown(("key",), "column", name, contract.columns)
+    if contract.period and contract.same_name:
+        yield ("same_name",), "A period's files replace it whatever their names. Leave this out."
     if contract.period:
         yield from _unknown(("period", "column"), "column", contract.period.column, contract.columns)
         column = contract.columns.get(contract.period.column)

@@ -2,40 +2,110 @@
 
 import itertools
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any, Protocol
 
-from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, Ledger, State
+from sluice.lakehouse import storage
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State, stretches_of
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What lies at a path of the source."""
+
+    path: str
+    name: str
+    delivery: str
+    is_fresh: bool = False  # no earlier run saw it there
+
+
+class Kinship(Enum):
+    """How a file's rows relate to those of an earlier one."""
+
+    GREW = auto()
+    CORRECTS = auto()
+    OTHER_KEYS = auto()
+    OTHER_ROWS = auto()  # there is no key to go by, and no row recurs
+    OVERLAPS = auto()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    kinship: Kinship
+    said: str  # in counts, and with no value
+    known_rows: int = 0  # of a file that grew
+
+
+class Rows(Protocol):
+    """What only bronze can do."""
+
+    def weigh(self, earlier: Delivery, new: Delivery) -> Evidence | None:
+        """None if the earlier one has no row that can be read."""
+
+    def cut(self, new: Delivery, known_rows: int) -> Delivery:
+        """The same delivery without its first rows. It must have landed in this run."""
 
 
 class Arrivals:
-    def __init__(self, ledger: Ledger, digests: Mapping[str, str]) -> None:
-        """`digests` says what lies at each path."""
-        self.ledger, self.digests = ledger, dict(digests)
+    def __init__(self, ledger: Ledger, sights: Iterable[Sight] = ()) -> None:
+        self.ledger, self.sights = ledger, {sight.path: sight for sight in sights}
         self.changed: dict[str, Delivery] = {}
         self.known = ChainMap(self.changed, ledger.deliveries)
-        self.landed: set[str] = set()
-        self._numbers = itertools.count(ledger.next_arrival)
-        self.at_path: dict[str, list[Delivery]] = defaultdict(list)
-        for delivery in ledger.in_state(State.PENDING, State.ACCEPTED, *SET_ASIDE):
-            self.at_path[delivery.path].append(delivery)
+        self.landed: list[str] = []  # read in this run, with or without success
+        self.numbers = itertools.count(ledger.next_arrival)
+        self.roots = {sight.path.removesuffix(sight.name) for sight in self.sights.values()}
+        self._by_place: dict[str, set[str]] = defaultdict(set)
+        self._by_name: dict[str | None, set[str]] = defaultdict(set)
+        for delivery in ledger.deliveries.values():
+            self._index(delivery)
+
+    def _index(self, delivery: Delivery) -> None:
+        if not delivery.parent:
+            self._by_place[delivery.where].add(delivery.delivery)
+            self._by_name[delivery.name].add(delivery.delivery)
 
     def delivery_at(self, path: str) -> Delivery | None:
         """The delivery that holds the rows of what lies there."""
-        delivery = self.known.get(self.digests[path][:16])
+        delivery = self.known.get(self.sights[path].delivery) if path in self.sights else None
         return self.known[delivery.copy_of] if delivery and delivery.copy_of else delivery
 
-    def is_back(self, path: str, delivery: Delivery) -> bool:
-        """Bytes that were replaced have returned to their path."""
-        return delivery.state is State.SUPERSEDED and delivery.path == path and bool(self.at_path.get(path))
+    def stretches(self, delivery: Delivery) -> list[Delivery]:
+        return stretches_of(self.known, delivery)
 
-    def forget(self, digest: str) -> None:
-        self.digests = {path: other for path, other in self.digests.items() if other != digest}
+    def at(self, place: str) -> list[Delivery]:
+        """In the order in which they were seen there."""
+        found = (self.known[name] for name in self._by_place.get(place, ()))
+        return sorted((e for e in found if e.where == place and not e.copy_of), key=lambda each: each.last_seen)
 
-    def change(self, delivery: Delivery, **changes: Any) -> None:
-        self.changed[delivery.delivery] = replace(delivery, **changes)
+    def other_place_of(self, sight: Sight) -> str | None:
+        """Where that name was last seen in a folder that this run is not given."""
+        found = (self.known[name] for name in self._by_name.get(sight.name, ()))
+        found = (each for each in found if each.name == sight.name and each.root not in self.roots)
+        last = max(found, key=lambda each: each.last_seen, default=None)
+        return last.where if last else None
 
-    def propose(self, delivery: Delivery, path: str, period: str | None) -> None:
-        fresh: dict[str, Any] = {"cause": None, "stopped_by": [], "waived": [], "arrival": next(self._numbers)}
-        self.change(delivery, state=State.PENDING, path=path, period=period, **fresh)
+    def has_moved(self, place: str, to: Sight) -> bool:
+        """Whether the folder in which that name lay is gone, or is the same one by another path."""
+        root = place.removesuffix(to.name).rstrip("/")
+        return not storage.exists(root) or storage.real(root) == storage.real(to.path.removesuffix(to.name))
+
+    def change(self, delivery: Delivery, **changes: Any) -> Delivery:
+        self.changed[delivery.delivery] = new = replace(delivery, **changes)
+        self._index(new)
+        return new
+
+    def see(self, delivery: Delivery, sight: Sight) -> Delivery:
+        """It is the newest under that name."""
+        return self.change(delivery, place=sight.path, name=sight.name, seen=next(self.numbers), has_vacated=False)
+
+    def propose(self, delivery: Delivery, **changes: Any) -> Delivery:
+        if delivery.is_mistyped:
+            raise SluiceError(
+                f"{delivery.label} cannot be typed as the contract's columns now say. "
+                "Deliver it again in a form that they can read."
+            )
+        fresh: dict[str, Any] = {"cause": None, "stopped_by": [], "waived": [], "arrival": next(self.numbers)}
+        return self.change(delivery, state=State.PENDING, seen=delivery.last_seen, **fresh | changes)

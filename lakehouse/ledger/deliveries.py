@@ -4,7 +4,7 @@ A commit here is what makes the commits before it count: it names the versions o
 that belong to the states it records. Anything newer in those tables is the work of a run that died.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -31,9 +31,9 @@ SET_ASIDE = (State.HELD, State.REJECTED)
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    delivery: str  # the first 16 digits of the digest
+    delivery: str  # the first 16 digits of the digest, unless another delivery has those
     state: State
-    path: str
+    path: str  # where it arrived
     digest: str
     period: str | None = None
     parent: str | None = None  # for a correction: the delivery whose rows it corrects
@@ -49,7 +49,7 @@ class Delivery:
     note: str | None = None
     waived: list[str] = field(default_factory=list)
     checksum: str | None = None
-    decimal_mark: str | None = None
+    decimal_mark: str | None = None  # only format 1 noted it, for want of a raw form
     # Digests of what it was last read, tagged and judged with, and of the lines that were then found bad.
     read_with: str | None = None
     tagged_with: str | None = None
@@ -60,10 +60,50 @@ class Delivery:
     user: str = ""
     recorded_at: datetime | None = None
     silver_version: int = ABSENT
+    place: str | None = None  # where it lay when it was last seen, if it has moved
+    name: str | None = None  # the end of that, within the source
+    seen: int = 0  # orders the deliveries that had one name
+    has_vacated: bool = False  # what followed it under its name has moved away, so new bytes there are new
+    replaces: list[str] = field(default_factory=list)  # they leave silver when it enters
+    # For the new rows of a file that grew: the delivery before, and how many rows and lines that had.
+    extends: str | None = None
+    skips: int = 0
+    after_line: int = 0
+    first_row: str | None = None  # a digest
+    size: int | None = None
+    raw: str | None = None  # the file of its raw form
+    raw_after: str | None = None  # the delivery whose raw form comes before that
+    part: str | None = None  # the sheet or the array that its rows come from
+    is_mistyped: bool = False  # it could not be read again after an edit, and must stay out of silver
+    lookups: list[str] = field(default_factory=list)  # NAME=DIGEST of those that it was tagged with
+
+    @property
+    def where(self) -> str:
+        return self.place or self.path
+
+    @property
+    def root(self) -> str:
+        return self.where.removesuffix(self.name or "")
+
+    @property
+    def last_seen(self) -> int:
+        return self.seen or self.arrival
+
+    @property
+    def is_current(self) -> bool:
+        return self.state in (State.ACCEPTED, State.PENDING)
 
     @property
     def label(self) -> str:
-        return f"the correction {self.delivery}" if self.parent else self.path
+        return f"the correction {self.delivery}" if self.parent else self.where
+
+
+def stretches_of(known: Mapping[str, Delivery], delivery: Delivery) -> list[Delivery]:
+    """The deliveries that hold a file's rows up to this one's, in order."""
+    found = [delivery]
+    while found[-1].extends:
+        found.append(known[found[-1].extends])
+    return found[::-1]
 
 
 class Ledger:
@@ -88,29 +128,44 @@ class Ledger:
         found = [delivery for delivery in self.deliveries.values() if delivery.state in states]
         return sorted(found, key=lambda delivery: delivery.arrival)
 
+    @property
+    def files_set_aside(self) -> list[Delivery]:
+        """A correction that is held leaves its rows open, so nothing waits for it."""
+        return [each for each in self.in_state(*SET_ASIDE) if not each.parent]
+
     def origin(self, delivery: Delivery) -> Delivery:
         """The source file that a correction goes back to."""
         while delivery.parent:
             delivery = self.deliveries[delivery.parent]
         return delivery
 
+    def first_stretch(self, delivery: Delivery) -> Delivery:
+        """The delivery with the first rows of the file that a correction, or a later stretch, goes back to."""
+        return stretches_of(self.deliveries, self.origin(delivery))[0]
+
     @property
     def next_arrival(self) -> int:
-        return max((delivery.arrival for delivery in self.deliveries.values()), default=0) + 1
+        return max((max(delivery.arrival, delivery.seen) for delivery in self.deliveries.values()), default=0) + 1
 
     def find(self, text: str, preferred: Iterable[State] = (State.ACCEPTED,)) -> Delivery:
         """The delivery that an id, the start of one, a path or a file's name stands for."""
-        found = [
-            delivery
-            for delivery in self.deliveries.values()
-            if (len(text) >= 6 and delivery.digest.startswith(text.lower()))
-            or (not delivery.parent and f"/{delivery.path}".endswith("/" + text.removeprefix("./")))
+        if text.lower() in self.deliveries:
+            return self.deliveries[text.lower()]
+        ending = "/" + text.removeprefix("./")
+        named = [each for each in self.deliveries.values() if not each.parent and f"/{each.where}".endswith(ending)]
+        named = named or [e for e in self.deliveries.values() if not e.parent and f"/{e.path}".endswith(ending)]
+        found = named or [
+            each
+            for each in self.deliveries.values()
+            if len(text) >= 6 and (each.digest.startswith(text.lower()) or each.delivery.startswith(text.lower()))
         ]
         found = next(filter(None, ([each for each in found if each.state is state] for state in preferred)), found)
+        extended = {each.extends for each in found}
+        found = [each for each in found if each.delivery not in extended]
         if len(found) != 1:
             several = ", ".join(first_of([delivery.delivery for delivery in found]))
             problem = f"names several deliveries: {several}" if found else "names no delivery"
-            raise SluiceError(f"{text} {problem}. Give an id from `sluice status`.")
+            raise SluiceError(f"{text} {problem}. Give an id from `sluice status`, or from the table deliveries.")
         return found[0]
 
     def settled_version(self, table: Table) -> int:

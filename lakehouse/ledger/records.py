@@ -3,6 +3,7 @@
 import types
 import typing
 from collections.abc import Iterable, Mapping, Sequence, Sized
+from dataclasses import MISSING, fields
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
@@ -57,7 +58,12 @@ class Records(Generic[Record]):
         return list(map(self._enums[name], values)) if name in self._enums else values
 
     def _rows(self, file: DataFile) -> pa.Table:
-        return read_parquet(f"{self.table.uri}/{file.path}").cast(self.layout.schema)
+        """A field that an earlier format lacked has its default."""
+        rows, schema = read_parquet(f"{self.table.uri}/{file.path}"), self.layout.schema
+        for each in (each for each in fields(self._kind) if each.name not in rows.column_names):
+            default = [] if each.default is MISSING else each.default
+            rows = rows.append_column(each.name, _array([default] * rows.num_rows, schema.field(each.name).type))
+        return rows.select(schema.names).cast(schema)
 
     def append(
         self,
@@ -73,7 +79,11 @@ class Records(Generic[Record]):
         folded = small if len(small) >= _MAX_SMALL_FILES and not alone else []
         rows = pa.concat_tables([*map(self._rows, folded), self._as_table(records)])
         files = write_files(self.layout, None, [rows.combine_chunks()])
-        self.table.commit(author, self.layout, files, [*replacing, *folded], facts, marks)
+        # Under new fields, a commit names all of the table's files.
+        is_older = self.table.snapshot() and not self.table.has_shape(self.layout)
+        others = [file for file in self.table.files() if file not in (*replacing, *folded)] if is_older else []
+        migrated = write_files(self.layout, None, map(self._rows, others))
+        self.table.commit(author, self.layout, [*migrated, *files], [*replacing, *folded], facts, marks)
         return files
 
     def _as_table(self, records: Sequence[Record]) -> pa.Table:

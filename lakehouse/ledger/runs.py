@@ -69,6 +69,8 @@ class RunRecord:
     gates: str = "[]"
     deliveries: str = "[]"
     versions: str = "{}"
+    rows_left: int = 0  # silver
+    moves: list[str] = field(default_factory=list)  # how many left or moved, and why
 
     @property
     def gate_results(self) -> list[GateResult]:
@@ -109,13 +111,17 @@ class RunLog:
         commit = next(self._lake.runs.history(), None)
         return commit.facts.get("contract") if commit else None
 
-    def start(self, author: Author, run: RunRecord) -> None:
-        self._close_dead_run(author)
+    def start(self, author: Author, run: RunRecord) -> bool:
+        """Whether the run before it died."""
+        if died := bool(self._lake.runs.mark("open")):
+            self._close_dead_run(author)
         is_new = self.last_good_contract() != run.contract_digest
         self._started = self._records.append(author, [run], marks={"open": 1}, alone=True)
         contracts = Records(self._lake.contracts, ContractText)
         if is_new and all(kept.contract_digest != run.contract_digest for kept in contracts.read()):
             contracts.append(author, [ContractText(run.contract_digest, self._lake.contract.text)])
+        self.__dict__.pop("runs", None)
+        return died
 
     def finish(self, author: Author, run: RunRecord) -> None:
         facts = {"contract": run.contract_digest} if run.status.exit_code == 0 else {}
@@ -124,13 +130,12 @@ class RunLog:
 
     def _close_dead_run(self, author: Author) -> None:
         """The caller holds the lock, so a run that is still open is dead."""
-        if not self._lake.runs.mark("open"):
-            return
         for file in self._lake.runs.files():
             runs = self._records.read([file])
             if any(run.status is Status.RUNNING for run in runs):
                 closed = [self._as_dead(run) if run.status is Status.RUNNING else run for run in runs]
                 self._records.append(author, closed, [file], alone=True)
+                return
 
     def _as_dead(self, run: RunRecord) -> RunRecord:
         versions = run.table_versions

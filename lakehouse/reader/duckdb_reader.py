@@ -47,7 +47,7 @@ class Reader:
         self.lake, self._masked = lake, masked and bool(lake.contract.sensitive)
         self.tables = {table.name.rpartition("/")[2]: table for table in (*lake.data_tables, *lake.ledger_tables)}
         self.tables["delivery_events"] = lake.deliveries
-        del self.tables["files"]
+        del self.tables["files"], self.tables["owners"]
         self.tables |= lake.gold | lake.lookups
         self._versions = {name.rpartition("/")[2]: version for name, version in (versions or {}).items()}
         for name in self._versions.keys() - self.tables.keys():

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
@@ -19,12 +20,12 @@ _LOCAL = fs.LocalFileSystem()
 def locate(path: str | os.PathLike[str], base: str = "") -> str:
     text = os.fspath(path)
     scheme, found, rest = text.partition("://")
-    if not found:
+    if text.lower().startswith("file:/"):
+        return os.path.abspath(unquote(urlsplit(text).path))
+    if not found and not re.match(r"[A-Za-z][\w+.-]+:/", text):
         return os.path.abspath(os.path.join(base, os.path.expanduser(text)))
     if scheme.lower() in ("s3", "s3a"):
         return S3 + rest.rstrip("/")
-    if scheme.lower() == "file":
-        return os.path.abspath(unquote(urlsplit(text).path))
     raise SluiceError(f"Cannot use {text}: Sluice reads and writes local paths and s3:// URLs.")
 
 
@@ -69,6 +70,18 @@ def info(uri: str) -> fs.FileInfo:
     return system.get_file_info(path)
 
 
+def exists(uri: str) -> bool:
+    try:
+        return bool(info(uri).type != fs.FileType.NotFound)
+    except PermissionError:
+        return True
+
+
+def real(uri: str) -> str:
+    """With every link followed."""
+    return uri if is_remote(uri) else os.path.realpath(uri)
+
+
 def list_files(uri: str) -> dict[str, fs.FileInfo]:
     """Every file below a folder, by its path from that folder."""
     system, path = filesystem(uri)
@@ -96,6 +109,17 @@ def create(uri: str) -> Iterator[pa.NativeFile]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(unfinished)
+
+
+def duplicate(uri: str, to: str) -> None:
+    """For files that never change. Where the disk has hard links, the second takes no room."""
+    if not is_remote(uri):
+        os.makedirs(os.path.dirname(to), exist_ok=True)
+        with contextlib.suppress(OSError):
+            os.link(uri, to)
+            return
+    with open_file(uri) as reader, create(to) as writer:
+        writer.upload(reader, 4 * 2**20)
 
 
 def remove_file(uri: str) -> None:

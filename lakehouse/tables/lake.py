@@ -43,6 +43,7 @@ class Lake:
         self.runs, self.deliveries = self._table("ledger/runs"), self._table("ledger/deliveries")
         self.sightings, self.alerts = self._table("ledger/files"), self._table("ledger/alerts")
         self.contracts, self.reveals = self._table("ledger/contracts"), self._table("ledger/reveals")
+        self.owners = self._table("ledger/owners")
 
     def _table(self, name: str) -> Table:
         return Table(name, f"{self.uri}/{name}", self.contract.history_days)
@@ -58,7 +59,7 @@ class Lake:
 
     @property
     def ledger_tables(self) -> list[Table]:
-        return [self.runs, self.deliveries, self.sightings, self.alerts, self.contracts, self.reveals]
+        return [self.runs, self.deliveries, self.sightings, self.alerts, self.contracts, self.reveals, self.owners]
 
     @property
     def is_remote(self) -> bool:

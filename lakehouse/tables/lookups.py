@@ -11,7 +11,7 @@ import pyarrow as pa
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.tables.data_files import Layout, write_files
 from sluice.lakehouse.tables.lake import Lake
-from sluice.lakehouse.tables.table import Author
+from sluice.lakehouse.tables.table import Author, Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -25,11 +25,14 @@ class LookupFile:
     rows: Callable[[], pa.Table]
 
 
+def kept_digest(table: Table) -> str | None:
+    return next((commit.facts.get("digest") for commit in table.history() if not commit.is_upkeep), None)
+
+
 def keep_lookups(lake: Lake, lookups: Mapping[str, LookupFile], author: Author) -> None:
     for name, lookup in lookups.items():
         table = lake.lookups[name]
-        last = next((commit for commit in table.history() if not commit.is_upkeep), None)
-        if last is None or last.facts.get("digest") != lookup.digest:
+        if kept_digest(table) != lookup.digest:
             layout = Layout(table.uri, lookup.rows().schema)
             files = write_files(layout, None, [lookup.rows()])
             table.commit(author, layout, files, table.files(), {"digest": lookup.digest})

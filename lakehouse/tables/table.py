@@ -24,7 +24,7 @@ from sluice.lakehouse import storage
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.tables.data_files import DataFile, Layout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ABSENT = -1
 _FORMAT_MARK = "sluice.format"
 # What other tools may do to a table without changing its rows.
@@ -107,6 +107,10 @@ class Table:
         found = self.layout()
         wanted = _arrow(Schema.from_arrow(layout.schema))
         return bool(found and found.partition_column == layout.partition_column and found.schema.equals(wanted))
+
+    @property
+    def format_version(self) -> int:
+        return self.mark(_FORMAT_MARK) or FORMAT_VERSION
 
     def mark(self, name: str) -> int | None:
         """A number that a commit left in the table's state, where it outlives the commit's log entry."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from sluice.bronze.raw import raw_problems
 from sluice.lakehouse.engines.base import in_threads
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import State
@@ -33,7 +34,7 @@ def verify(run: Run) -> list[Check]:
     run.engine.warm()
     run.lookups = kept_lookups(run.lake, {})
     lake.runs.refresh()  # It must know every run whose commits were just seen.
-    checks = [_commits(run, tables), _files(lake, tables)]
+    checks = [_commits(run, tables), _files(lake, tables), _raw_forms(run)]
     reader = Reader(lake, versions, masked=False)
     accepted = run.ledger.in_state(State.ACCEPTED)
     rows = f"{counted(sum(each.rows or 0 for each in accepted), 'row')} of {counted(len(accepted), 'delivery')}"
@@ -54,8 +55,8 @@ def _commits(run: Run, tables: list[Table]) -> Check:
     for table in tables:
         for commit in table.history():
             count += 1
-            # An alert or a reveal is no run, but has an id all the same.
-            needs_a_run = table not in (run.lake.alerts, run.lake.reveals, run.lake.runs)
+            # An alert, a reveal or a change of owner is no run, but has an id all the same.
+            needs_a_run = table not in (run.lake.alerts, run.lake.reveals, run.lake.runs, run.lake.owners)
             if not commit.run_id or (needs_a_run and not _made(runs.get(commit.run_id), table, commit.version)):
                 when = f"{commit.at:%Y-%m-%d %H:%M:%S}"
                 problems.append(
@@ -91,6 +92,11 @@ def _files(lake: Lake, tables: list[Table]) -> Check:
         if problem
     ]
     return Check("files", counted(len(files), "data file"), problems)
+
+
+def _raw_forms(run: Run) -> Check:
+    kept = counted(sum(bool(each.raw) for each in run.ledger.deliveries.values()), "raw form")
+    return Check("lossless", kept, list(raw_problems(run.lake.bronze.uri, run.ledger.deliveries)))
 
 
 def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[str]:

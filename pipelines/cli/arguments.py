@@ -1,6 +1,7 @@
 """The command line. Nothing heavy is imported here, so that --help is quick."""
 
 import argparse
+import os
 import re
 from datetime import date
 from typing import Any, NoReturn
@@ -25,6 +26,10 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # argparse would exit with 2, which here means that a gate stopped the run.
         raise SluiceError(f"{message}. See `{self.prog} --help`.")
+
+
+def default_lake() -> str:
+    return os.environ.get("SLUICE_LAKE") or "./lake"
 
 
 def duration(text: str) -> float:
@@ -60,7 +65,9 @@ def _command(group: Any, name: str, handler: str, about: str, of_a_feed: bool = 
     parser.set_defaults(handler=handler)
     if of_a_feed:
         parser.add_argument("contract", metavar="CONTRACT", help="the feed's YAML file")
-        parser.add_argument("--lake", default="./lake", metavar="DIR_OR_URL", help="default: ./lake")
+        parser.add_argument(
+            "--lake", default=default_lake(), metavar="DIR_OR_URL", help="default: $SLUICE_LAKE, or ./lake"
+        )
     return parser
 
 
@@ -77,7 +84,12 @@ def _reveals(parser: Parser) -> Parser:
 def _locks(parser: Parser) -> Parser:
     parser.add_argument("--note", metavar="WHY", help="the reason, for the ledger")
     parser.add_argument("--wait", type=duration, default=600, metavar="TIME", help="for the feed's lock (10m)")
-    return _reports(parser)
+    return _reports(_takes_over(parser))
+
+
+def _takes_over(parser: Parser) -> Parser:
+    parser.add_argument("--take-over", action="store_true", help="the contract or the lake has moved on purpose")
+    return parser
 
 
 def _uses_an_engine(parser: Parser) -> Parser:
@@ -88,6 +100,7 @@ def _uses_an_engine(parser: Parser) -> Parser:
 
 def _runs(parser: Parser) -> Parser:
     parser.add_argument("--waive", action="append", default=[], metavar="GATE", help="let it fail; needs --note")
+    parser.add_argument("--same-name", choices=("replaces", "adds"), help="what new rows under a known name mean")
     return _locks(_uses_an_engine(parser))
 
 
@@ -95,7 +108,9 @@ def _takes_files(parser: Parser, with_period: bool = True) -> Parser:
     about = "files, folders or globs; default: the contract's source"
     parser.add_argument("--files", nargs="+", action="extend", default=[], metavar="PATH", help=about)
     if with_period:
-        parser.add_argument("--period", help="such as 2024Q1, for a feed that has periods")
+        parser.add_argument(
+            "--period", action="append", default=[], help="such as 2024Q1, or FIRST..LAST; may be repeated"
+        )
     return parser
 
 
@@ -121,12 +136,12 @@ def _add_runs(commands: Any) -> None:
     gold.add_argument("--restore", type=count, metavar="VERSION", help="put an earlier version back; needs --note")
     gold.add_argument("--table", help="the gold table to restore, if there are several")
     watch = _uses_an_engine(_command(commands, "watch", "layers:watch", "run whenever files land, until SIGTERM"))
-    _takes_files(watch, with_period=False)
+    _takes_files(_takes_over(watch), with_period=False)
     watch.add_argument("--every", type=duration, default=0.25, metavar="TIME", help="how often to look (250ms)")
     watch.add_argument("--settle", type=duration, default=0.5, metavar="TIME", help="how long a file must rest (500ms)")
     withdraw = _runs(_command(commands, "withdraw", "layers:withdraw", "take a delivery out of silver and gold"))
     withdraw.add_argument("delivery", metavar="DELIVERY", help="its id, or its file's name")
-    withdraw.add_argument("--undo", action="store_true", help="bring a withdrawn file back")
+    withdraw.add_argument("--undo", action="store_true", help="bring back one that is withdrawn, replaced or held")
     maintain = _locks(_command(commands, "maintain", "layers:maintain", "compact and vacuum, keeping all history"))
     maintain.add_argument("--repair", action="store_true", help="take back commits that were made by hand")
 
@@ -151,7 +166,9 @@ def _add_stewarding(commands: Any) -> None:
 
 def _add_reports(commands: Any) -> None:
     status = _reports(_command(commands, "status", "reports:status", "deliveries, tables and the last runs"))
-    status.add_argument("--check", action="store_true", help="send the alerts that are due; exit 1 if gold is stale")
+    status.add_argument(
+        "--check", action="store_true", help="send the alerts that are due; exit 1 if gold is stale or a file is held"
+    )
     sql = _reveals(_reports(_command(commands, "sql", "reports:sql", "query the feed's tables")))
     sql.add_argument("query", metavar="QUERY")
     sql.add_argument("--as-of", type=pair, action="append", default=[], metavar="TABLE=VERSION")

@@ -46,7 +46,7 @@ def run_demo(folder: Path, keeps_the_lake: bool) -> bool:
         summary = execute(
             contract,
             Command.RUN,
-            lambda run: run_layers(run, files_of(contract, run.period, places)),
+            lambda run: run_layers(run, files_of(contract, run.period, places, run.tell)),
             options,
             terminal,
         )

@@ -89,7 +89,7 @@ def _set_aside(lake: Lake, ledger: Ledger, known: dict[str, Alert]) -> Iterator[
             first.setdefault(event.delivery, event)
     aside = {each.delivery for each in ledger.in_state(State.HELD, State.REJECTED)}
     if new := [event for event in first.values() if event.event > told and event.delivery in aside]:
-        lines = first_of([f"{event.path} ({event.state}, {event.delivery}): {event.cause}" for event in new])
+        lines = first_of([f"{event.label} ({event.state}, {event.delivery}): {event.cause}" for event in new])
         title = f"{lake.contract.feed}: {counted(len(new), 'file')} set aside"
         body = "\n".join([*lines, "", f"See them all: {command_line(lake, 'quarantine summary')}"])
         yield new_alert(f"{_SET_ASIDE}:{new[-1].event}", title, body)

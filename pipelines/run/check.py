@@ -9,18 +9,17 @@ from typing import Any
 import pyarrow as pa
 
 from sluice.bronze.lookups import open_lookups
-from sluice.bronze.sources.files import files_of
+from sluice.bronze.sources.files import files_of, places_of
 from sluice.bronze.sources.listing import find_files
 from sluice.gold.aggregate import aggregate, arrow_schema
 from sluice.gold.gates import side_totals
 from sluice.gold.model import define
 from sluice.gold.partitioning import Partitioning
-from sluice.lakehouse.contract.loading import beside
 from sluice.lakehouse.contract.model import Contract, Gate, Level, Restriction, schema_of
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.engines.queries import RowsFailed, collect, planning, totals
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.gates import GateResult, GateScope, ScopeKind
+from sluice.lakehouse.gates import SCHEMA, GateResult, GateScope, ScopeKind
 from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.ledger.reveals import record_reveal
 from sluice.lakehouse.ledger.runs import Command, RunLog, RunRecord, Status
@@ -32,7 +31,7 @@ from sluice.lakehouse.sql.text import bind_period
 from sluice.lakehouse.tables.lake import DELIVERY, RESCUED, Lake
 from sluice.pipelines.observe import lineage
 from sluice.pipelines.run import layers
-from sluice.pipelines.run.options import Options, period_of
+from sluice.pipelines.run.options import Options, period_of, waivable_gates
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.runner import Work, execute
 from sluice.pipelines.run.summary import Counts, Summary
@@ -63,12 +62,12 @@ class Report:
         return list(dict.fromkeys(gate.rule for gate in self.gates if gate.stops))
 
 
-def has_files(contract: Contract, options: Options) -> bool:
+def has_files(contract: Contract, options: Options, reporter: Reporter) -> bool:
     """Whether a run that names no files would find some."""
     period = period_of(contract, options)
     if contract.period:
         return bool(period and contract.source)
-    return bool(find_files((beside(contract, place) for place in contract.source), must_exist=False))
+    return bool(find_files(places_of(contract, ""), must_exist=False, tell=reporter.tell))
 
 
 def check_files(
@@ -82,10 +81,10 @@ def check_files(
 
     def work(run: Run) -> Iterator[Outcome]:
         run.log.runs = history
-        return layers.run_layers(run, files_of(contract, run.period, places), holds=False)
+        return layers.run_layers(run, files_of(contract, run.period, places, run.tell), holds=False)
 
     # Waived gates are still measured, and the rows behind them still get their reasons.
-    gates = ["input.overlap", *contract.gates, *(name for gold in contract.gold.values() for name in gold.gates)]
+    gates = [gate for gate in waivable_gates(contract) if gate != SCHEMA]
     with _throwaway_run(contract, work, replace(options, waive=gates, note="check"), reporter) as (summary, private):
         if not summary.deliveries:
             raise SluiceError(f"No complete file found in {', '.join(places or contract.source)}. Check the path.")

@@ -7,12 +7,14 @@ import traceback
 
 from sluice.lakehouse.errors import SluiceError
 
+INTERRUPTED = "Interrupted. The next run takes up the work."
+
 
 def explain(error: BaseException) -> str:
     if os.environ.get("SLUICE_DEBUG"):
         traceback.print_exception(error)
     if isinstance(error, KeyboardInterrupt):
-        return "Interrupted. The next run takes up the work."
+        return INTERRUPTED
     said = f"{error} {error.__cause__ or ''}"
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in said:
         return f"The disk is full{_at(said)}. Nothing is lost: make room, and run again."

@@ -31,7 +31,6 @@ def run_layers(run: Run, source: Source, holds: bool = True) -> Iterator[Outcome
 
 def bronze_layer(run: Run, source: Source) -> Outcome:
     with run.stage("bronze"):
-        follow_the_columns(run)
         return update_bronze(run, source, mode_of(run))
 
 

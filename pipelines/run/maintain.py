@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from sluice.bronze.raw import RAW
 from sluice.lakehouse import storage
 from sluice.lakehouse.ledger.deliveries import Ledger
 from sluice.lakehouse.tables.data_files import DataFile, digest_in_name, read_parquet, write_files
@@ -30,6 +31,7 @@ def maintain(lake: Lake, ledger: Ledger, author: Author) -> list[Upkeep]:
         # Bronze is evidence, and quarantine is kept in the order of its lines.
         merged = _compact(lake, author, table) if table is lake.silver or table in lake.gold.values() else 0
         removed = _vacuum(table, datetime.now(UTC) - timedelta(days=lake.contract.history_days))
+        removed += _unclaimed_raw_forms(lake, ledger) if table is lake.bronze else []
         table.expire_log()
         done.append(Upkeep(table.name, merged, len(removed), sum(removed)))
     if lake.deliveries.snapshot() and any(ledger.settled_version(t) != t.version for t in lake.row_tables):
@@ -53,6 +55,15 @@ def _compact(lake: Lake, author: Author, table: Table) -> int:
     if old:
         table.commit(author, layout, new, old, {"upkeep": "compaction"})
     return len(old)
+
+
+def _unclaimed_raw_forms(lake: Lake, ledger: Ledger) -> list[int]:
+    """A run died before the ledger named them."""
+    claimed, folder = {each.raw for each in ledger.deliveries.values()}, f"{lake.bronze.uri}/{RAW}"
+    found = {name: about.size for name, about in storage.list_files(folder).items() if f"{RAW}/{name}" not in claimed}
+    for name in found:
+        storage.remove_file(f"{folder}/{name}")
+    return list(found.values())
 
 
 def _vacuum(table: Table, window_start: datetime) -> list[int]:

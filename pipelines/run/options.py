@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.contract.model import Contract, SameName
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.gates import SAME_NAME, WAIVABLE_GATES
 from sluice.lakehouse.stops import can_be_waived
 
 
@@ -20,6 +21,8 @@ class Options:
     lookups: Mapping[str, str] | None = field(default_factory=dict)  # other places for them. None: none is needed
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     wait_seconds: float = 600
+    same_name: SameName | None = None
+    takes_over: bool = False
 
 
 def period_of(contract: Contract, options: Options) -> Period | None:
@@ -28,13 +31,18 @@ def period_of(contract: Contract, options: Options) -> Period | None:
     return Period.parse(options.period, contract.period.every) if options.period and contract.period else None
 
 
+def waivable_gates(contract: Contract) -> list[str]:
+    return [*WAIVABLE_GATES, *contract.gates, *(name for gold in contract.gold.values() for name in gold.gates)]
+
+
 def check_options(contract: Contract, options: Options) -> None:
-    gates = [
-        "input.schema",
-        "input.overlap",
-        *contract.gates,
-        *(name for gold in contract.gold.values() for name in gold.gates),
-    ]
+    gates = waivable_gates(contract)
+    if options.same_name and contract.period:
+        raise SluiceError(
+            f"{contract.path} has a period, whose files replace it whatever their names. Leave out --same-name."
+        )
+    if SAME_NAME in options.waive:
+        raise SluiceError(f"{SAME_NAME} cannot be waived. Say what is meant, with --same-name adds or replaces.")
     for gate in options.waive:
         if not can_be_waived(gate):
             raise SluiceError(f"{gate} cannot be waived: rows would be lost or doubled. Mend what it found.")

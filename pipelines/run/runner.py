@@ -1,6 +1,7 @@
 """The life of a run: lock, ledger entry, recovery, the work, summary, alerts."""
 
 import contextlib
+import itertools
 import json
 import os
 import tempfile
@@ -15,7 +16,7 @@ from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.ledger.deliveries import State
+from sluice.lakehouse.ledger.deliveries import Delivery, State
 from sluice.lakehouse.ledger.identity import current_user, new_run_id
 from sluice.lakehouse.ledger.runs import Command, RunLog, RunRecord, Status
 from sluice.lakehouse.outcome import Outcome
@@ -27,10 +28,13 @@ from sluice.lakehouse.wording import first_of
 from sluice.pipelines.observe.incidents import alert_on
 from sluice.pipelines.run.failures import explain
 from sluice.pipelines.run.options import Options, check_options, period_of
+from sluice.pipelines.run.ownership import require_ownership
 from sluice.pipelines.run.recovery import recover
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.summary import Counts, Summary
+from sluice.pipelines.run.upgrade import upgrade
 from sluice.silver.modes import mode_of
+from sluice.silver.movement import Movement, movement_since
 
 Work = Callable[[Run], Iterable[Outcome]]
 
@@ -55,6 +59,7 @@ def execute(
             # What was read before the lock may be stale.
             lake = Lake(options.lake, contract)
             run = replace(run, author=replace(author, confirm=lock.confirm), lake=lake, log=RunLog(lake))
+            require_ownership(run, command, options.takes_over)
             summary = _recorded(run, command, work, options, repair)
     except (Exception, KeyboardInterrupt) as error:
         summary = Summary(author.run_id, Status.FAILED, explain(error))
@@ -103,7 +108,7 @@ def _prepare(
 
         check_sql_names(contract)
     engine = engine or choose_engine(options.engine, uses_s3=lake.is_remote)
-    asked = (period, options.waive, options.note, options.functions)
+    asked = (period, options.waive, options.note, options.same_name, options.functions)
     return Run(author, contract, lake, engine, log, {}, *asked, tell=reporter.tell, progress=reporter.progress)
 
 
@@ -123,12 +128,14 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
         waived=list(run.waivers),
         versions=json.dumps({name: {"before": version, "after": None} for name, version in before.items()}),
     )
-    run.log.start(run.author, record)
+    died = run.log.start(run.author, record)
+    since, stored_format = _last_announced(run, died), run.lake.deliveries.format_version
     _tell_lineage(run.lake, record, None, run.tell)
     outcome, failure = Outcome(), None
     try:
         with contextlib.closing(run.engine):
             recover(run, repair)
+            upgrade(run, stored_format)
             if options.lookups is not None:
                 run.lookups = open_lookups(run.contract, dict(options.lookups))
             for step in work(run):
@@ -137,7 +144,8 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
     except (Exception, KeyboardInterrupt) as error:
         failure = error
     storage.empty_folder(run.lake.scratch)
-    summary = _summary(run, before, outcome, failure)
+    summary = _summary(run, before, since, outcome, failure)
+    summary = replace(summary, held=_still_held(run, outcome) if command.is_unattended else [])
     told = {
         key: json.dumps(value) for key, value in summary.as_json().items() if key in ("gates", "deliveries", "versions")
     }
@@ -146,9 +154,8 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
     record = replace(record, status=summary.status, ended_at=datetime.now(UTC), message=summary.message)
     record = replace(record, gates=told["gates"], deliveries=told["deliveries"], versions=told["versions"])
     try:
-        run.log.finish(
-            run.author, replace(record, input=counts.input, good=counts.good, quarantined=counts.quarantined)
-        )
+        record = replace(record, input=counts.input, good=counts.good, quarantined=counts.quarantined)
+        run.log.finish(run.author, replace(record, rows_left=counts.left, moves=summary.moves))
     except Exception as error:
         return replace(summary, status=Status.FAILED, message=summary.message or explain(error))
     return summary
@@ -165,8 +172,30 @@ def _versions(run: Run) -> dict[str, int | None]:
     return {table.name: None if table.version == ABSENT else table.version for table in run.lake.data_tables}
 
 
-def _summary(run: Run, before: dict[str, int | None], outcome: Outcome, error: BaseException | None) -> Summary:
-    after, changed = _versions(run), run.changed
+def _last_announced(run: Run, died: bool) -> tuple[int, int]:
+    """The versions of silver and quarantine up to which every move has been told. A dead run told nothing."""
+    silver, quarantine = (run.ledger.settled_version(table) for table in (run.lake.silver, run.lake.quarantine))
+    for record in itertools.takewhile(lambda each: not each.ended_at, run.log.runs[::-1]) if died else ():
+        then = [record.table_versions[name]["before"] for name in ("silver", "quarantine")]
+        silver, quarantine = (
+            min(now, ABSENT if was is None else was) for now, was in zip((silver, quarantine), then, strict=True)
+        )
+    return silver, quarantine
+
+
+def _still_held(run: Run, outcome: Outcome) -> list[Delivery]:
+    reported = {each.delivery for each in outcome.set_aside}
+    return [each for each in run.ledger.files_set_aside if each.delivery not in reported]
+
+
+def _summary(
+    run: Run, before: dict[str, int | None], since: tuple[int, int], outcome: Outcome, error: BaseException | None
+) -> Summary:
+    after, changed, movement = _versions(run), run.changed, Movement()
+    try:
+        movement = movement_since(run.lake, run.ledger, *since)
+    except Exception as unread:
+        error = error or unread
     accepted = [
         now for each in outcome.accepted if (now := run.ledger.deliveries[each.delivery]).state is State.ACCEPTED
     ]
@@ -175,13 +204,16 @@ def _summary(run: Run, before: dict[str, int | None], outcome: Outcome, error: B
     else:
         status = Status.PUBLISHED if after != before or accepted else Status.UNCHANGED
     ending = explain(error) if error else outcome.stop
-    given = mode_of(run).counted(list({each.delivery: each for each in accepted}.values()), changed)
+    given = mode_of(run).counted(list({each.delivery: each for each in accepted}.values()), run.given)
     routed = [each for each in given if each.state is State.ACCEPTED]
     counts = Counts(
         sum(each.rows or 0 for each in given),
         sum(each.good for each in routed),
         sum(each.quarantined for each in routed),
         sum(table["rows"] for table in outcome.read_back.values()),
+        movement.left,
+        movement.to_quarantine.total(),
+        movement.to_silver.total(),
     )
     return Summary(
         run.author.run_id,
@@ -194,4 +226,5 @@ def _summary(run: Run, before: dict[str, int | None], outcome: Outcome, error: B
         dict(outcome.read_back),
         run.stage_seconds,
         waiting=list(outcome.waiting),
+        moves=movement.told,
     )

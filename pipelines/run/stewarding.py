@@ -8,18 +8,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sluice.bronze.layer import follow_the_columns
+from sluice.bronze.layer import follow_the_columns, read_again
+from sluice.bronze.stored_rows import StoredRows
 from sluice.gold.gates import Trial, results_of, stops_among, try_tables
 from sluice.gold.model import models_of
 from sluice.gold.preview import Effect, effects
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import COMPUTABLE, MASK, GateResult
+from sluice.lakehouse.ledger.arrivals import Arrivals
 from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.stops import stopped
+from sluice.lakehouse.stops import UNTOUCHED, refusal, stopped
 from sluice.lakehouse.tables.data_files import read_parquet, write_files
 from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE
 from sluice.lakehouse.tables.pieces import Piece
@@ -33,9 +35,10 @@ from sluice.quarantine.edits import Edits, assigned, from_file
 from sluice.quarantine.queries import Selection
 from sluice.quarantine.table import STATUS, RowStatus, layout_of, parse_id
 from sluice.silver.gates.judgement import judge_plan
+from sluice.silver.modes import mode_of
 from sluice.silver.modes.base import Request
 from sluice.silver.plan import make_plan
-from sluice.silver.requests import reinstatement, withdrawal
+from sluice.silver.requests import return_of_a_correction, withdrawal
 from sluice.silver.tag.rows import TaggedRows
 
 # Edits are made under the lock, from quarantine as it is then.
@@ -85,7 +88,24 @@ def withdraw(run: Run, name: str) -> Iterator[Outcome]:
 
 
 def reinstate(run: Run, name: str) -> Iterator[Outcome]:
-    yield silver_layer(run, reinstatement(run.ledger, run.note, name))
+    """It arrives anew, and meets the gates again."""
+    follow_the_columns(run)
+    old = run.ledger.find(name, (State.HELD, State.WITHDRAWN, State.REJECTED, State.SUPERSEDED))
+    if old.is_current:
+        run.tell(f"{old.label} is {old.state} already.")
+        request = Request([old] if old.state is State.PENDING else [])
+    elif old.parent:
+        request = return_of_a_correction(run.lake, run.ledger, old)
+    else:
+        old, arrivals = read_again(run, old), Arrivals(run.ledger)
+        request = mode_of(run).brought_back(arrivals, StoredRows(run, arrivals), old)
+        if not request.arriving:
+            yield stopped(run.contract.feed, Outcome([refusal(arrivals.known[old.delivery])]), UNTOUCHED)
+    arriving = [
+        replace(each, state=State.PENDING, note=run.note) if each.rows is not None else each
+        for each in request.arriving
+    ]
+    yield silver_layer(run, replace(request, arriving=arriving))
     yield gold_layer(run)
 
 

@@ -1,7 +1,7 @@
 """How a run ended."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from sluice.lakehouse.gates import GateResult
@@ -15,6 +15,9 @@ class Counts:
     good: int = 0
     quarantined: int = 0
     buckets: int = 0
+    left: int = 0  # silver, with their delivery or for quarantine
+    to_quarantine: int = 0
+    to_silver: int = 0
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Summary:
     stage_seconds: dict[str, float] = field(default_factory=dict)
     seconds: float = 0
     waiting: list[str] = field(default_factory=list)
+    moves: list[str] = field(default_factory=list)  # why rows left silver, or moved between it and quarantine
+    held: list[Delivery] = field(default_factory=list)  # set aside before this run, and still so
+    periods: dict[str, "Summary"] = field(default_factory=dict)  # the runs of a backfill
 
     @property
     def exit_code(self) -> int:
@@ -54,11 +60,41 @@ class Summary:
             "deliveries": [delivery_json(delivery) for delivery in self.deliveries],
             "versions": self.versions,
             "message": self.message,
+            "moves": self.moves,
+            "held": [delivery_json(delivery) for delivery in self.held],
+            "periods": {
+                name: {"run_id": each.run_id, "status": each.status.value, "counts": vars(each.counts)}
+                for name, each in self.periods.items()
+            },
         }
 
     @property
     def line(self) -> str:
         return f"RUN_SUMMARY {json.dumps(self.as_json())}"
+
+
+def combined(periods: dict[str, Summary]) -> Summary:
+    """It ends as its worst run did, and has that run's id."""
+    runs = list(periods.values())
+    order = (Status.UNCHANGED, Status.PUBLISHED, Status.ABORTED, Status.FAILED)
+    worst, last = max(reversed(runs), key=lambda each: order.index(each.status)), runs[-1]
+    stages = {name for each in runs for name in each.stage_seconds}
+    spans = [each.versions for each in runs if each.versions]
+    return Summary(
+        worst.run_id,
+        worst.status,
+        "\n".join(f"{name}: {each.message}" for name, each in periods.items() if each.message) or None,
+        Counts(*map(sum, zip(*(astuple(each.counts) for each in runs), strict=True))),
+        [gate for each in runs for gate in each.gates],
+        [delivery for each in runs for delivery in each.deliveries],
+        {name: span | {"after": spans[-1][name]["after"]} for name, span in spans[0].items()} if spans else {},
+        {name: totals for each in runs for name, totals in each.read_back.items()},
+        {name: round(sum(each.stage_seconds.get(name, 0) for each in runs), 3) for name in sorted(stages)},
+        round(sum(each.seconds for each in runs), 3),
+        moves=[line for each in runs for line in each.moves],
+        held=last.held,
+        periods=periods,
+    )
 
 
 def delivery_json(delivery: Delivery) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from sluice.bronze.sources.files import Files
+from sluice.bronze.sources.files import Files, places_of
 from sluice.bronze.sources.listing import Found, find_files, is_being_written
 from sluice.lakehouse.contract.loading import beside, load_contract
 from sluice.lakehouse.contract.model import Contract
@@ -67,6 +67,7 @@ class Watcher:
         """Until `stopping` is set, or the process has grown too large. A run that has begun is finished first."""
         self._warm_up()
         self._reporter.tell(f"Watching {', '.join(self._sources())}.")
+        find_files(self._sources(), must_exist=False, tell=self._reporter.tell)
         checked = time.monotonic()
         # An engine may keep memory after every run. All state is in the lake, so a new process can take over.
         most_bytes = _resident_bytes() + int(os.environ.get("SLUICE_WATCH_GROWTH_MB", "1000")) * 2**20
@@ -81,7 +82,7 @@ class Watcher:
                     report(summary)
                     if summary.status is Status.PUBLISHED and _resident_bytes() > most_bytes:
                         return
-            except OSError as error:
+            except (OSError, SluiceError) as error:
                 self._complain(explain(error))
             if self._contract.alerts and time.monotonic() - checked > _CHECK_SECONDS:
                 lake, checked = Lake(self._options.lake, self._contract), time.monotonic()
@@ -101,9 +102,7 @@ class Watcher:
         self._complaint = message
 
     def _sources(self) -> list[str]:
-        return [locate(place) for place in self._places] or [
-            beside(self._contract, each) for each in self._contract.source
-        ]
+        return places_of(self._contract, "", self._places)
 
     def _poll(self) -> Summary | None:
         now, contract = time.monotonic(), self._contract

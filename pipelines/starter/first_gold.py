@@ -1,6 +1,6 @@
 """A gold table to start from: rows and one amount by day, reconciled with silver."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sluice.lakehouse.contract.model import name_key
@@ -17,13 +17,15 @@ def first_amount(types: Mapping[str, str]) -> str | None:
     return max(filter(meanings.is_money, amounts), key=meanings.worth_summing, default=None)
 
 
-def first_gold(types: Mapping[str, str], is_partitioned: bool) -> dict[str, Any]:
-    """`types` are those of the columns that gold may show."""
+def first_gold(types: Mapping[str, str], is_partitioned: bool, coded: Collection[str] = ()) -> dict[str, Any]:
+    """`types` are those of the columns that gold may show. The `coded` ones hold currency codes."""
     time, amount = first_time(types), first_amount(types)
     day = time and (in_sql(time) if types[time] == "date" else f"to_date({in_sql(time)})")
     # Amounts in different currencies do not add up.
-    currencies = [in_sql(name) for name, kind in types.items() if kind == "string" and meanings.is_currency(name)]
-    groups = [*([f"{day} as day"] if day else []), *(currencies[:1] if amount else [])]
+    currencies = [
+        name for name, kind in types.items() if kind == "string" and (name in coded or meanings.is_currency(name))
+    ]
+    groups = [*([f"{day} as day"] if day else []), *map(in_sql, currencies if amount else [])]
     totals = ["count(*) as row_count"]
     reconcile = {"recon.rows": {"gold": "sum(row_count)", "silver": "count(*)"}}
     if amount:

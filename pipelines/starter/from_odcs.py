@@ -57,6 +57,8 @@ class _Carrier:
     def add_columns(self, path: str) -> None:
         for given in self._table.properties:
             name = self._names[given.name]
+            if not given.name:
+                raise SluiceError(f"{path}: A property of {self._table.name} has no name. Give it one.")
             if name in self.columns:
                 raise SluiceError(f"{path}: The property {given.name} is given twice. Keep one.")
             settings = column_settings(name, given, self.left)

@@ -7,23 +7,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sluice.lakehouse.wording import counted
-from sluice.pipelines.starter import suggestions
+from sluice.pipelines.starter import meanings, suggestions
 from sluice.pipelines.starter.draft import Draft, Entry, column_entry
 from sluice.pipelines.starter.first_gold import first_amount, first_gold, first_time
 from sluice.pipelines.starter.names import aliases
 from sluice.pipelines.starter.profile import Profile, profile
-from sluice.pipelines.starter.samples import Sample, read_sample
+from sluice.pipelines.starter.samples import Sample, read_samples
+from sluice.pipelines.starter.trials import glance
 
 _MAX_PARTITIONS = 1_000
 _MAX_FILE_NOTES = 10
 
 
 def draft_from_samples(feed: str, paths: Sequence[str]) -> Draft:
-    samples = list(map(read_sample, paths))
+    samples = [sample for path in paths for sample in read_samples(path)]
     columns = profile(samples)
     shown = {column.name: column for column in columns if column.filled and not column.is_sensitive}
     types = {name: column.type for name, column in shown.items()}
     time, amount = first_time(types), first_amount(types)
+    dated = suggestions.date_in_names(paths, [column.name for column in columns], is_needed=not time)
+    types |= {dated.name: "date"} if dated and not time else {}
+    coded = [name for name, e in shown.items() if e.type == "string" and meanings.are_currencies(glance(e.values))]
+    reading = {key: value for sample in samples for key, value in sample.reading.items()}
     key = suggestions.likely_key(feed, columns, samples[0].has_a_header)
     about = "to replace a whole month at a time, with `sluice run --period`"
     period = Entry("period", {"column": time, "every": "month"}, about, is_suggestion=True) if time else None
@@ -31,14 +36,14 @@ def draft_from_samples(feed: str, paths: Sequence[str]) -> Draft:
     return Draft(
         feed,
         [
-            f"Written by `sluice init` from {counted(rows, 'row')} in {counted(len(samples), 'file')}. "
+            f"Written by `sluice init` from {counted(rows, 'row')} in {counted(len(paths), 'file')}. "
             "Each choice is yours to change."
         ],
-        settings=[entry for entry in (key, period, suggestions.null_words(columns)) if entry],
-        columns=list(map(_column, columns)),
+        settings=[entry for entry in (key, period, Entry("read", reading) if reading else None) if entry],
+        columns=[*map(_column, columns), *filter(None, [dated])],
         rules=list(suggestions.rules(columns, key, [time, amount])),
         gates=suggestions.gates(columns),
-        gold=first_gold(types, is_partitioned=bool(time and _days(shown[time]) <= _MAX_PARTITIONS)),
+        gold=first_gold(types, is_partitioned=bool(time and _days(shown[time]) <= _MAX_PARTITIONS), coded=coded),
         warnings=_warnings(samples, columns),
     )
 
@@ -47,6 +52,8 @@ def _column(column: Profile) -> Entry:
     settings = {
         "type": column.type,
         "format": column.choice.trial.column.format,
+        "first_year": column.choice.trial.column.first_year,
+        "nulls": column.choice.trial.column.nulls,
         "aliases": aliases(column.name, column.original),
         "optional": column.is_optional,
         "sensitive": column.is_sensitive,

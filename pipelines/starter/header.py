@@ -1,32 +1,62 @@
-"""Finding the header of a delimited file when no contract says what it holds."""
+"""Finding the header, the sheet or the records of a file when no contract says what it holds."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from sluice.bronze.formats.opening import open_source
-from sluice.bronze.formats.records import Source, Unreadable, distinct_names
+from sluice.bronze.formats.opening import open_sources
+from sluice.bronze.formats.records import Expected, NeedsSetting, Source, Unreadable, distinct_names
+from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import Reading
+from sluice.lakehouse.wording import counted
 
 _VALUE = re.compile(r"(?!(19|20)\d\d$)[-+($€£]*\d[\d.,:/ TZ+-]*[)%€]?")  # a number or a date, but not a year
+_PAGING = re.compile(r"(per|next|has|total)?_?(page|pages|more|next|cursor|offset|limit|count)(_?(size|token))?", re.I)
 
 
-def open_sample(uri: str) -> Source:
+def open_sample(uri: str) -> list[Source]:
+    """`reading` of each holds only the settings that a contract must state."""
+    try:
+        return [replace(each, reading=_without_sheet(each)) for each in _opened(uri, Reading())]
+    except NeedsSetting as needed:
+        sources = _opened(uri, Reading.model_validate({needed.key: needed.value}))
+        sources[0].notes.append(needed.left_out)
+        return sources
+
+
+def _without_sheet(source: Source) -> dict[str, str | bool]:
+    return {key: value for key, value in source.reading.items() if key != "sheet"}
+
+
+def _opened(uri: str, reading: Reading) -> list[Source]:
     """The reader shows its scorer one line at a time. Which is the header is known only once all have been seen."""
     seen: list[list[str]] = []
 
     def names_in(cells: Sequence[str]) -> float:
         seen.append(_trimmed(cells))
-        return len({cell for cell in seen[-1] if cell and not _VALUE.fullmatch(cell)})
+        return len({cell for cell in seen[-1] if cell and not _VALUE.fullmatch(cell) and not _PAGING.fullmatch(cell)})
 
-    source = open_source(uri, Reading(), names_in)
-    if source.delimiter is None:
-        return source
-    header = _header([cells for cells in seen if any(cells)])
-    if 3 * sum(bool(_VALUE.fullmatch(cell)) for cell in header) >= len(header):
-        raise Unreadable("Its first row holds numbers or dates, so it seems to have no header. Add the column names.")
-    if source.names == distinct_names(header):
-        return source
-    return open_source(uri, Reading(), lambda cells: _trimmed(cells) == header)
+    sources = open_sources(storage.open_file(uri), uri, reading, Expected(names_in))
+    lines = [cells for cells in seen if any(cells)]
+    if sources[0].names is None or not lines:
+        return sources
+    header = _header(lines)
+    at = lines.index(header)
+    if not _is_a_row(header, [cells for cells in lines[at:] if len(cells) == len(header) and cells != header]):
+        if sources[0].names == distinct_names(header):
+            return sources
+        return open_sources(storage.open_file(uri), uri, reading, Expected(lambda cells: _trimmed(cells) == header))
+    width = max(len(cells) for cells in lines if 2 * len(cells) < 3 * len(header))
+    for names in (list(filter(None, cells)) for cells in lines[:at]):
+        if len(names) > 1 and not any(map(_VALUE.fullmatch, names)):
+            raise Unreadable(
+                f"Its header has {counted(len(names), 'name')}, and its rows have {len(header):,} cells. "
+                "Give each column a name."
+            )
+    expected = Expected(lambda _: 0, [f"column_{number}" for number in range(1, width + 1)], len(header))
+    sources = open_sources(storage.open_file(uri), uri, reading.model_copy(update={"header": False}), expected)
+    note = "Its first line looks like a row, so it is read without a header. Give the columns names of your own."
+    return [replace(each, reading=each.reading | {"header": False}, notes=[*each.notes, note]) for each in sources]
 
 
 def _header(lines: list[list[str]]) -> list[str]:
@@ -38,6 +68,24 @@ def _header(lines: list[list[str]]) -> list[str]:
         return lines[0]  # One column, with a separator in a value here and there.
     wide = (cells for cells, (width, _) in zip(lines, spans, strict=True) if width > 1 and 2 * support[width] >= best)
     return next(wide, lines[0])
+
+
+def _is_a_row(first: list[str], rows: list[list[str]]) -> bool:
+    """A name is unlike the values below it."""
+    if 3 * sum(bool(_VALUE.fullmatch(cell)) for cell in first) >= len(first):
+        return True
+    alike = unlike = 0
+    for cell, *below in zip(first, *rows, strict=True):
+        shapes = [_shape(value) for value in below if value]
+        if cell and (cell in below or (re.search(r"[\d@]", cell) and _shape(cell) in shapes)):
+            alike += 1
+        elif cell and shapes and 2 * sum("9" in shape or "@" in shape for shape in shapes) > len(shapes):
+            unlike += 1
+    return alike > unlike
+
+
+def _shape(text: str) -> str:
+    return "@" if "@" in text else re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "9", text))
 
 
 def _trimmed(cells: Sequence[str]) -> list[str]:

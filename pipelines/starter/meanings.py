@@ -21,6 +21,12 @@ _NOT_MONEY = _COUNTS | _vocabulary(
     "type method rate ratio pct percent share time seconds minutes hours days distance weight score year month rows"
 )
 _TIMES = _vocabulary("date day time timestamp datetime at ts dt dob")
+# The ISO 4217 codes in wide use, and the symbols of some.
+_CURRENCIES = _vocabulary(
+    "AED ARS AUD BDT BGN BHD BRL CAD CHF CLP CNY COP CRC CZK DKK DOP DZD EGP EUR GBP GHS GTQ HKD HRK HUF IDR ILS INR "
+    "IQD ISK JOD JPY KES KRW KWD KZT LKR MAD MXN MYR NGN NOK NZD OMR PEN PHP PKR PLN QAR RON RSD RUB SAR SEK SGD THB "
+    "TND TRY TWD TZS UAH UGX USD UYU VND XAF XOF ZAR $ € £ ¥ ₹"
+)
 _PERSONAL = _vocabulary(
     "email phone telephone mobile ssn iban passport password secret token cvv cvc pan dob birth birthdate birthday "
     "salary address street surname firstname lastname fullname ip"
@@ -60,8 +66,16 @@ def is_time(name: str) -> bool:
     return not _TIMES.isdisjoint(words(name))
 
 
+def is_birth(name: str) -> bool:
+    return not {"dob", "birth", "birthdate", "birthday", "born"}.isdisjoint(words(name))
+
+
 def is_currency(name: str) -> bool:
     return not {"currency", "ccy"}.isdisjoint(words(name))
+
+
+def are_currencies(texts: pa.Array) -> bool:
+    return bool(4 * pc.is_in(pc.utf8_upper(texts), pa.array(sorted(_CURRENCIES))).true_count > 3 * len(texts))
 
 
 def worth_summing(name: str) -> int:

@@ -26,6 +26,7 @@ _PHYSICAL = {
     r"date": "date",
     r"n?(var)?char|text|string|uuid": "string",
 }
+_WITH_A_ZONE = r"with (local )?time ?zone|offset|(?<!n)tz\b|'[a-z]+(/\w+)?'"
 _OPEN_TO_ALL = ("", "public", "internal", "none", "unclassified")
 _JAVA_FIELDS = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "MMM": "%b", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
 
@@ -46,7 +47,7 @@ def column_settings(name: str, given: Property, left: list[str]) -> dict[str, An
         "type": kind or "string",
         "aliases": [alias for each in spellings for alias in aliases(name, each)],
         "optional": not (given.required or given.primary_key),
-        "sensitive": given.classification.lower() not in _OPEN_TO_ALL,
+        "sensitive": any(each.lower() not in _OPEN_TO_ALL for each in given.classifications),
     }
     if kind and kind.startswith(("date", "timestamp")):
         settings["zone"] = options.default_timezone
@@ -65,8 +66,9 @@ def _type(name: str, given: Property) -> str | None:
     logical = given.logical_type.lower() or implied
     # v3.0 has only `date`, also for times.
     if logical == "timestamp" or (logical == "date" and (implied == "timestamp" or "H" in (options.format or ""))):
+        has_a_zone = options.timezone or options.default_timezone or re.search(_WITH_A_ZONE, physical)
         is_local = options.timezone is False or re.search("ntz|without|datetime", physical)
-        return "timestamp_ntz" if is_local and not options.default_timezone else "timestamp"
+        return "timestamp_ntz" if is_local and not has_a_zone else "timestamp"
     if logical == "number" and (digits := re.fullmatch(r"(?:decimal|num\w+) ?\((\d+)(?:, ?(\d+))?\)", physical)):
         return f"decimal({digits[1]},{digits[2] or 0})"
     if logical == "number" and not re.match("double|float|real", physical) and meanings.is_money(name):

@@ -73,7 +73,7 @@ class TypeOptions(Part):
 
 
 class Property(Part):
-    name: str
+    name: str = ""  # The items of an array have none.
     physical_name: str | None = None
     description: str = ""
     logical_type: str = ""
@@ -85,6 +85,18 @@ class Property(Part):
     primary_key_position: int = -1
     classification: str = ""
     quality: list[Quality] = []
+    properties: list["Property"] = []
+    items: "Property | None" = None
+
+    @property
+    def classifications(self) -> list[str]:
+        """With those of all that is nested in it."""
+        inner = [*self.properties, *filter(None, [self.items])]
+        return [self.classification, *(each for part in inner for each in part.classifications)]
+
+    @property
+    def unread(self) -> list[str]:
+        return [*super().unread, *(key for key in ("properties", "items") if getattr(self, key))]
 
 
 class SchemaObject(Part):

@@ -75,13 +75,12 @@ def _good_row(metric: str, check: Quality, column: Typed | None) -> str:
 def _bounds(check: Quality, default: dict[str, Decimal]) -> dict[str, Decimal]:
     """A gate's bounds are inclusive, so a strict one moves in by the smallest step."""
     step = _SMALLEST_PERCENT if check.unit == "percent" else Decimal(1)
-    first, last = check.must_be_between or (None, None)
-    lows = [_number(each) for each in (check.must_be, check.must_be_greater_or_equal_to, first) if each]
-    highs = [_number(each) for each in (check.must_be, check.must_be_less_or_equal_to, last) if each]
-    lows += [(_number(check.must_be_greater_than) // step + 1) * step] if check.must_be_greater_than else []
-    if check.must_be_less_than:
-        limit = _number(check.must_be_less_than)
-        highs.append(limit - (limit % step or step))
+    first, last = check.must_be_between or (None, None)  # The standard leaves out both ends.
+    lows = [_number(each) for each in (check.must_be, check.must_be_greater_or_equal_to) if each]
+    highs = [_number(each) for each in (check.must_be, check.must_be_less_or_equal_to) if each]
+    lows += [(_number(each) // step + 1) * step for each in (check.must_be_greater_than, first) if each]
+    limits = [_number(each) for each in (check.must_be_less_than, last) if each]
+    highs += [limit - (limit % step or step) for limit in limits]
     bounds = {"max": min(highs)} if highs else {}
     if any(lows) or (lows and not highs):  # No count is below 0.
         bounds = {"min": max(lows), **bounds}

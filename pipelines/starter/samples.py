@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sluice.bronze.formats.records import Chunk, Unreadable
+from sluice.bronze.formats.records import Chunk, Source, Unreadable
 from sluice.bronze.values.conversion import as_text, present
+from sluice.lakehouse.contract.matching import folder_values
 from sluice.lakehouse.contract.model import Column, name_key
 from sluice.lakehouse.contract.types import is_text
 from sluice.lakehouse.errors import SluiceError
@@ -32,23 +33,31 @@ class Sample:
     has_a_header: bool
     left_out: set[str]  # the keys of columns that no contract can declare
     notes: list[str]
+    reading: dict[str, str | bool]  # what a contract must say under `read`
 
     def is_text(self, key: str) -> bool:
         return key in self.values and is_text(self.values[key].type)
 
 
-def read_sample(path: str) -> Sample:
+def read_samples(path: str) -> list[Sample]:
+    """One, unless the file is a zip archive of several."""
     try:
-        source = open_sample(path)
-        chunks, is_cut = _first_rows(source.chunks(None))
+        return [_sample(f"{path}/{each.member}" if each.member else path, each) for each in open_sample(path)]
     except Unreadable as error:
         raise SluiceError(f"Cannot use {path} as a sample. {error}") from None
+
+
+def _sample(path: str, source: Source) -> Sample:
+    chunks, is_cut = _first_rows(source.chunks(None))
     given = [name for name in (source.text_names if source.names is None else source.names) if name != MALFORMED]
     keys = [name_key(_as_written(name, position, given)) for position, name in enumerate(given, 1)]
     left_out = {key for key, count in Counter(keys).items() if count > 1 or not key}
     names = {key: name for key, name in zip(keys, given, strict=True) if key not in left_out}
     lines = pa.chunked_array([chunk.lines for chunk in chunks], pa.int64()).combine_chunks()
     values = {key: _joined(chunks, name) for key, name in names.items()}
+    for name, text in folder_values(path).items():
+        if (key := name_key(name)) not in keys:
+            names[key], values[key] = name, pa.repeat(pa.scalar(text, pa.string()), len(lines))
 
     notes = [*source.notes, *([f"Only its first {len(lines):,} rows were profiled."] if is_cut else [])]
     for key in sorted(left_out):
@@ -56,7 +65,10 @@ def read_sample(path: str) -> Sample:
         notes.append(f"{which}. Such values are kept in _rescued; give each column a name of its own to declare it.")
     if malformed := sum(len(c.malformed) - c.malformed.null_count for c in chunks if c.malformed is not None):
         notes.append(f"{counted(malformed, 'malformed record')} will go to quarantine.")
-    return Sample(path, len(lines), names, values, lines, source.delimiter, source.names is not None, left_out, notes)
+    has_a_header = source.names is not None
+    return Sample(
+        path, len(lines), names, values, lines, source.delimiter, has_a_header, left_out, notes, source.reading
+    )
 
 
 def _as_written(name: str, position: int, names: Sequence[str]) -> str:
@@ -77,7 +89,10 @@ def _first_rows(chunks: Iterable[Chunk]) -> tuple[list[Chunk], bool]:
 
 
 def _joined(chunks: Sequence[Chunk], name: str) -> pa.Array:
-    parts = [_plain(chunk.columns.get(name, pa.nulls(len(chunk.lines), pa.string()))) for chunk in chunks]
+    # A date in Parquet keeps its type. A sheet's numbers are judged with the text beside them.
+    own = (c.cells(name) if name in c.stated and is_text(c.columns[name].type) else c.columns.get(name) for c in chunks)
+    nulls = (pa.nulls(len(chunk.lines), pa.string()) for chunk in chunks)
+    parts = [_plain(empty if values is None else values) for values, empty in zip(own, nulls, strict=True)]
     return pa.concat_arrays(parts) if parts else pa.nulls(0)
 
 

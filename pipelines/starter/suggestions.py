@@ -1,21 +1,24 @@
 """The key, rules and gates that the samples suggest. Whatever could turn good rows away is a comment, or only warns."""
 
 import functools
-import math
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.lakehouse.contract.model import name_key
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.starter import meanings
 from sluice.pipelines.starter.draft import Entry
-from sluice.pipelines.starter.names import words
+from sluice.pipelines.starter.names import unused, words
 from sluice.pipelines.starter.profile import Profile
-from sluice.pipelines.starter.trials import NULL_WORDS, glance
+from sluice.pipelines.starter.trials import glance
 
 _ENOUGH_ROWS = 1_000  # for an id that never repeats to be no accident
 _MAX_CATEGORIES = 12
+_DATES_IN_NAMES = (r"(20\d\d-[01]\d-[0-3]\d)", r"(?<!\d)(20\d\d[01]\d[0-3]\d)(?!\d)")
 
 
 def likely_key(feed: str, columns: Sequence[Profile], has_an_order: bool) -> Entry | None:
@@ -80,15 +83,17 @@ def _failing(rows: int) -> str:
 def gates(columns: Sequence[Profile]) -> list[Entry]:
     misfits = functools.reduce(pc.or_, (column.choice.trial.misfits for column in columns))
     share = misfits.true_count / max(len(misfits), 1)
-    limit = min(max(math.ceil(150 * share), 5), 100)
-    quarantined = {"measure": "count_if(not is_valid) / greatest(count(*), 1)", "max": f"{limit}%", "level": "warn"}
+    quarantined = {"measure": "count_if(not is_valid) / greatest(count(*), 1)", "max": "5%", "level": "warn"}
     return [
         Entry("input.volume", {"measure": "count(*)", "near_median": {"within": "40%", "runs": 7}, "level": "warn"}),
         Entry("input.share_quarantined", quarantined, f"{share:.1%} of the sample rows have a value that does not fit"),
     ]
 
 
-def null_words(columns: Sequence[Profile]) -> Entry | None:
-    found = {word for column in columns for word in column.choice.trial.words.unique().to_pylist()}
-    nulls = sorted(word for word in found if word.lower() in NULL_WORDS)
-    return Entry("read", {"nulls": nulls}, "if these mean no value, and not a bad one", True) if nulls else None
+def date_in_names(paths: Sequence[str], taken: Collection[str], is_needed: bool) -> Entry | None:
+    """Rows that carry no date have that of their file."""
+    for pattern in _DATES_IN_NAMES:
+        if all(len(re.findall(pattern, os.path.basename(path))) == 1 for path in paths):
+            name = unused("file_date", set(map(name_key, taken)))
+            return Entry(name, {"type": "date", "from_path": pattern}, "the date in each file's name", not is_needed)
+    return None

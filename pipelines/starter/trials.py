@@ -10,6 +10,7 @@ from sluice.bronze.values.conversion import Spelling, convert
 from sluice.bronze.values.numbers import NumberSpelling
 from sluice.bronze.values.spellings import Spellings, decide
 from sluice.lakehouse.contract.model import Column
+from sluice.lakehouse.tables.arrays import only_where
 from sluice.pipelines.starter.samples import Sample
 
 NULL_WORDS = ("null", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "\\n", "-", "--")
@@ -44,13 +45,19 @@ class Trials:
         self.numbers = [_number_spellings(sample) for sample in samples]
 
     def attempt(self, key: str, column: Column) -> Trial:
-        values, misfits, words = [], [], []
+        """Where a column is no text, the usual words for no value become its `nulls`."""
+        values, misfits, words, nulls = [], [], [], set[str]()
         for sample, numbers in zip(self.samples, self.numbers, strict=True):
             raw = sample.values.get(key, pa.nulls(sample.rows))
+            if column.type != "string" and sample.is_text(key):
+                is_a_word = pc.is_in(pc.utf8_lower(raw), pa.array(NULL_WORDS))
+                nulls.update(raw.filter(is_a_word).unique().to_pylist())
+                raw = only_where(pc.invert(is_a_word), raw)
             spelling = Spelling(numbers.of.get(key, Spelling()).number, column.format)
             values.append(convert(raw, column, spelling))
             misfits.append(pc.and_(raw.is_valid(), values[-1].is_null()))
             words.append(raw.filter(misfits[-1]) if sample.is_text(key) else pa.array([], pa.string()))
+        column = column.model_copy(update={"nulls": sorted(nulls) or None})
         return Trial(column, *map(pa.concat_arrays, (values, misfits, words)))
 
     def has_unclear_mark(self, key: str) -> bool:

@@ -1,6 +1,7 @@
 """Choosing the type that holds for a column in every sample."""
 
 from dataclasses import dataclass
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,9 @@ from sluice.pipelines.starter import meanings
 from sluice.pipelines.starter.samples import texts_of
 from sluice.pipelines.starter.trials import Trial, Trials, glance, looks_like_numbers, mostly
 
-_STRING, _WALL_CLOCK = Column(type="string"), Column(type="timestamp_ntz")
+_A_CENTURY_BACK = date.today().year - 99
+_STRING, _WALL_CLOCK = Column(type="string"), Column(type="timestamp_ntz", first_year=_A_CENTURY_BACK)
+_NUMBER_OR_DATE = r"^[^\pL\d]*(\pL{3,9}[ .,]+)?\d\PL*(\pL{1,9}\PL*)?$"
 _MONEY_TYPES = ("decimal(18,2)", "decimal(18,4)", "decimal(38,6)")
 # From about 1980 to 2060, in each way of counting time.
 _COUNTED_TIMES = {
@@ -41,7 +44,14 @@ class Chooser:
     def choose(self) -> Choice:
         if not self._stored and not len(self._texts):
             return self._string("empty in the samples, so its type is unknown")
-        return self._boolean() or self._time() or self._number() or self._string()
+        return self._boolean() or self._time() or self._number() or self._text()
+
+    def _text(self) -> Choice:
+        is_mostly_numbers = 2 * self._count(_NUMBER_OR_DATE) > len(self._texts) > 0
+        if not is_mostly_numbers or meanings.is_code(self._name):
+            return self._string()
+        why = "its values look like numbers or dates, but have a unit or a spelling that Sluice does not read"
+        return self._string(why, f"{self._name} stays a string: {why}. For dates, give it a type and a format.")
 
     def _try(self, kind: str, form: str | None = None) -> Trial:
         return self._trials.attempt(self._key, Column(type=kind, format=form))
@@ -54,9 +64,8 @@ class Chooser:
         return Choice(self._trials.attempt(self._key, _STRING), note, doubt)
 
     def _too_mixed(self, trial: Trial) -> Choice:
-        return self._string(
-            f"as {trial.column.type}, {counted(trial.misfits.true_count, 'sample value')} would not fit"
-        )
+        why = f"as {trial.column.type}, {counted(trial.misfits.true_count, 'sample value')} would not fit"
+        return self._string(why, f"{self._name} stays a string: {why}.")
 
     def _count(self, pattern: str) -> int:
         return int(pc.match_substring_regex(self._texts, pattern).true_count)
@@ -78,6 +87,15 @@ class Chooser:
         is_unclear = evidence.either_way and not evidence.format
         form = "day_first" if is_unclear else evidence.format
         trial = self._try(self._time_type(form), form)
+        past = self._trials.attempt(self._key, trial.column.model_copy(update={"first_year": _A_CENTURY_BACK}))
+        if past.fitting > trial.fitting and not is_unclear:
+            if not meanings.is_birth(self._name):
+                doubt = (
+                    f"{self._name} has two-digit years that may lie far ahead or a century back, so it stays a "
+                    f"string. Make it {{type: {trial.column.type}, first_year: 1950}}, or another first year."
+                )
+                return self._string("ambiguous years: see the note at the top", doubt)
+            trial = past
         if is_unclear:
             doubt = (
                 f"{self._name} has ambiguous dates like 01/02/2024, the first on line {evidence.first_line:,}, so it "

@@ -97,11 +97,11 @@ def _advised(run: Run, group: Group, gate: Gate, result: GateResult) -> GateResu
     if result.passed:
         return result
     files = [member for member in group.members if not member.parent]
-    sizes = [f"{member.path}: {counted(member.rows or 0, 'row')}" for member in files]
+    sizes = [f"{member.label}: {counted(member.rows or 0, 'row')}" for member in files]
     lines = first_of(sizes, 12) if len(files) > 1 and result.stops else []
     if gate.reads_tags:
         period = ["--period", group.name] if group.members[0].period else []
-        command = run.command_line("check", *period, "--files", *(member.path for member in files))
+        command = run.command_line("check", *period, "--files", *dict.fromkeys(member.where for member in files))
     else:
         command = run.command_line("sql", _offending_rows(run, group, gate))
     return replace(result, advice="\n".join([*lines, f"See the rows: {command}"]))

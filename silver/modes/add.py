@@ -1,33 +1,69 @@
-"""Deliveries add up. New bytes at a known path take the place of the old."""
+"""Deliveries add up, unless one is shown or said to take the place of an earlier one of its name."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from sluice.lakehouse.gates import GateScope, ScopeKind
-from sluice.lakehouse.ledger.arrivals import Arrivals
-from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
+from sluice.lakehouse.gates import SAME_NAME, GateScope, ScopeKind
+from sluice.lakehouse.ledger.arrivals import Arrivals, Rows, Sight
+from sluice.lakehouse.ledger.deliveries import Delivery, State
 from sluice.silver.modes.base import Group, LoadMode, Request
+from sluice.silver.modes.known_names import KnownNames
+from sluice.silver.modes.moves import follow_moves
 
 
 class AddMode(LoadMode):
     needs_every_delivery = gates_hold_for_good = False
 
-    def propose(self, arrivals: Arrivals) -> None:
-        proposed = set()
-        for path in arrivals.digests:
-            if (delivery := arrivals.delivery_at(path)) is None or delivery.delivery in proposed:
-                continue
-            if delivery.rows is not None and (delivery.delivery in arrivals.landed or arrivals.is_back(path, delivery)):
-                arrivals.propose(delivery, path, None)
-                proposed.add(delivery.delivery)
-            # What never passed gives way at once. What is in silver stays until the new bytes pass the gates.
-            is_current = delivery.state is State.ACCEPTED and delivery.path == path
-            for earlier in arrivals.at_path.get(path, ()):
-                gives_way = earlier.state in SET_ASIDE or (earlier.state is State.PENDING and is_current)
-                if earlier.delivery != delivery.delivery and gives_way:
-                    arrivals.change(earlier, state=State.SUPERSEDED, cause="Its path holds other bytes now.")
+    def propose(self, arrivals: Arrivals, rows: Rows) -> None:
+        follow_moves(arrivals, rows)
+        names, landed = KnownNames(self.run, arrivals, rows), set(arrivals.landed)
+        due = [*self._released(arrivals), *(arrivals.known[name] for name in landed)]
+        for sight in arrivals.sights.values():
+            if (delivery := arrivals.delivery_at(sight.path)) and delivery.delivery not in landed:
+                due += self._seen_again(arrivals, names, delivery, sight)
+        for name in dict.fromkeys(each.delivery for each in sorted(due, key=lambda each: each.last_seen)):
+            if (delivery := arrivals.known[name]).rows is not None and not delivery.copy_of:
+                if delivery.state is not State.ACCEPTED:
+                    names.decide(delivery)
+                names.clear_the_way_for(arrivals.known[name])
 
-    def takes_the_place_of(self, new: Delivery, earlier: Delivery, arrivals: Arrivals) -> bool:
-        return earlier.path == new.path
+    def _released(self, arrivals: Arrivals) -> Iterator[Delivery]:
+        """Those held for their name, once it is said what they mean, or both files lie side by side."""
+        lying = {each.delivery: each.where for each in map(arrivals.delivery_at, arrivals.sights) if each}
+        for held in (arrivals.known[each.delivery] for each in self.run.ledger.in_state(State.HELD)):
+            is_given = held.where in arrivals.sights or held.root in arrivals.roots
+            is_said = self.run.contract.same_name or (self.run.same_name and (is_given or not arrivals.sights))
+            is_apart = held.delivery in lying and any(
+                lying.get(name, held.where) != held.where for name in held.replaces
+            )
+            is_by_name = any(arrivals.known[name].name != held.name for name in held.replaces)
+            if SAME_NAME in held.stopped_by and not held.is_mistyped and (is_said or (is_apart and is_by_name)):
+                yield held
+
+    def _seen_again(self, arrivals: Arrivals, names: KnownNames, old: Delivery, sight: Sight) -> Iterator[Delivery]:
+        """Known bytes count anew only if they come back to a name that other bytes have had since."""
+        here = arrivals.at(sight.path) if old.where == sight.path or old.state is State.SUPERSEDED else []
+        later = [each for each in here if each.last_seen > old.last_seen]
+        may_return = old.state is State.SUPERSEDED and later and not old.is_mistyped
+        if may_return and (old.where == sight.path or names.successor_of(old) in here):
+            yield arrivals.see(old, sight)
+        elif grown := [each for each in later if each.extends == old.delivery and each.is_current]:
+            command = self.run.command_line("withdraw", grown[0].delivery, "--note", "WHY")
+            self.run.tell(
+                f"warning: {sight.path} is shorter than it was. The rows that it lost stay, unless: {command}"
+            )
+        elif later and old.state is State.ACCEPTED:
+            for each in (each for each in later if each.state is State.PENDING and old.delivery in each.replaces):
+                arrivals.change(each, state=State.SUPERSEDED, cause="The bytes that it was to replace came back.")
+            yield arrivals.see(old, sight)
+        elif sight.is_fresh and old.state in (State.SUPERSEDED, State.WITHDRAWN):
+            command = self.run.command_line("withdraw", old.delivery, "--undo", "--note", "WHY")
+            self.run.tell(
+                f"{sight.path} holds a delivery that is {old.state}, and stays out. To bring it back: {command}"
+            )
+
+    def brought_back(self, arrivals: Arrivals, rows: Rows, old: Delivery) -> Request:
+        KnownNames(self.run, arrivals, rows).bring_back(old)
+        return Request([each for each in arrivals.changed.values() if each.state is State.PENDING])
 
     def waiting(self, named: Collection[str] | None) -> Request:
         run = self.run
@@ -40,14 +76,19 @@ class AddMode(LoadMode):
         return Request([*held, *run.ledger.in_state(State.PENDING)])
 
     def displaced(self, files: Sequence[Delivery], request: Request) -> Mapping[str, str]:
-        newest = {each.path: each.delivery for each in files}
-        return {e.delivery: f"{newest[e.path]} took its place." for e in files if newest[e.path] != e.delivery}
+        arriving = {each.delivery for each in request.arriving}
+        causes = {old: f"{e.delivery} took its place." for e in files if e.delivery in arriving for old in e.replaces}
+        # Rows by which the replaced file has grown since go with it.
+        for each in sorted(files, key=lambda each: each.skips):
+            if each.extends in causes and each.delivery not in arriving:
+                causes.setdefault(each.delivery, causes[each.extends])
+        return causes
 
     def measured_together(self, groups: Sequence[Group]) -> list[Sequence[Group]]:
         return [groups] if groups else []
 
     def scope_of(self, group: Group) -> GateScope:
-        return GateScope(ScopeKind.FILE, self.run.ledger.deliveries[group.name].path)
+        return GateScope(ScopeKind.FILE, self.run.ledger.deliveries[group.name].where)
 
     def is_the_runs_own(self, groups: Collection[str | None]) -> bool:
         return False

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from sluice.lakehouse.gates import GateScope
-from sluice.lakehouse.ledger.arrivals import Arrivals
+from sluice.lakehouse.ledger.arrivals import Arrivals, Rows
 from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
 
@@ -39,11 +39,12 @@ class LoadMode(ABC):
         self.run = run
 
     @abstractmethod
-    def propose(self, arrivals: Arrivals) -> None:
+    def propose(self, arrivals: Arrivals, rows: Rows) -> None:
         """Marks the deliveries that are to enter silver, and those that are to make way."""
 
     @abstractmethod
-    def takes_the_place_of(self, new: Delivery, earlier: Delivery, arrivals: Arrivals) -> bool: ...
+    def brought_back(self, arrivals: Arrivals, rows: Rows, old: Delivery) -> Request:
+        """What it takes for a file that is held, replaced or withdrawn to enter silver."""
 
     @abstractmethod
     def waiting(self, named: Collection[str] | None) -> Request:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateScope, ScopeKind
-from sluice.lakehouse.ledger.arrivals import Arrivals
+from sluice.lakehouse.ledger.arrivals import Arrivals, Rows
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
 from sluice.lakehouse.run import Run
 from sluice.silver.modes.base import Group, LoadMode, Request
@@ -22,10 +22,10 @@ def require_one_period(run: Run) -> None:
 class PeriodMode(LoadMode):
     needs_every_delivery = gates_hold_for_good = True
 
-    def propose(self, arrivals: Arrivals) -> None:
+    def propose(self, arrivals: Arrivals, rows: Rows) -> None:
         run, given = self.run, dict[str, str]()
         assert run.period
-        for path in arrivals.digests:
+        for path, sight in arrivals.sights.items():
             delivery = arrivals.delivery_at(path)
             assert delivery
             if (first := given.setdefault(delivery.delivery, path)) != path:
@@ -36,7 +36,7 @@ class PeriodMode(LoadMode):
                     f"Leave it out, or take it back: {run.command_line('withdraw', delivery.delivery, '--note', 'WHY')}"
                 )
             elif delivery.state is not State.ACCEPTED and delivery.rows is not None:
-                arrivals.propose(delivery, path, run.period.name)
+                arrivals.propose(arrivals.see(delivery, sight), period=run.period.name, replaces=[])
         for delivery in run.ledger.in_state(State.PENDING, State.ACCEPTED, *SET_ASIDE):
             if delivery.period != run.period.name or delivery.parent:
                 continue
@@ -46,8 +46,21 @@ class PeriodMode(LoadMode):
             elif delivery.state is not State.ACCEPTED and is_left_out:
                 arrivals.change(delivery, state=State.SUPERSEDED, cause=_LEFT_OUT)
 
-    def takes_the_place_of(self, new: Delivery, earlier: Delivery, arrivals: Arrivals) -> bool:
-        return earlier.digest not in arrivals.digests.values()
+    def brought_back(self, arrivals: Arrivals, rows: Rows, old: Delivery) -> Request:
+        """A file that was replaced comes with the others that its period then had. A withdrawn one joins today's."""
+        ledger, files = self.run.ledger, [old]
+        own = [each for each in ledger.deliveries.values() if each.period == old.period and not each.parent]
+        assert old.period
+        if old.state is State.HELD:
+            return Request([each for each in own if each.state in SET_ASIDE], periods=frozenset([old.period]))
+        published = [each for each in ledger.events if each.delivery == old.delivery and each.state is State.ACCEPTED]
+        leaving = []
+        if old.state is State.SUPERSEDED and published:
+            then = {n for n, e in ledger.as_of(published[-1].silver_version).items() if e.state is State.ACCEPTED}
+            files = [each for each in own if each.delivery in then and each.state is State.SUPERSEDED]
+            leaving = [each for each in own if each.delivery not in then and each.state is State.ACCEPTED]
+        names = [each.delivery for each in leaving]
+        return Request([arrivals.propose(each, copy_of=None, replaces=names) for each in files])
 
     def waiting(self, named: Collection[str] | None) -> Request:
         run, ledger = self.run, self.run.ledger
@@ -61,7 +74,10 @@ class PeriodMode(LoadMode):
 
     def displaced(self, files: Sequence[Delivery], request: Request) -> Mapping[str, str]:
         replaced = request.periods & {each.period for each in files if not each.leaving}
-        return {each.delivery: _LEFT_OUT for each in files if each.leaving and each.period in replaced}
+        undone = {
+            name: "Its period's earlier files were brought back." for e in request.arriving for name in e.replaces
+        }
+        return undone | {each.delivery: _LEFT_OUT for each in files if each.leaving and each.period in replaced}
 
     def measured_together(self, groups: Sequence[Group]) -> list[Sequence[Group]]:
         return [[group] for group in groups]  # Periods differ in their bounds.

@@ -12,6 +12,7 @@ from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import DataFile, Layout
 from sluice.lakehouse.tables.lake import DELIVERY, Lake
+from sluice.lakehouse.tables.pieces import Piece
 from sluice.lakehouse.tables.table import Author, Table
 from sluice.quarantine.closed import CLOSED
 from sluice.quarantine.table import Closing, RowStatus, close_rows, layout_of
@@ -40,9 +41,9 @@ def route(run: Run, judgement: Judgement) -> Routed:
     # Under new columns, the rows of deliveries that left are written again as well.
     is_reshaped = not lake.quarantine.has_shape(layout)
     gone = [run.ledger.deliveries[name] for name in quarantine if name and name not in plan.current and is_reshaped]
-    labels = _labels(run, judgement, gone)
+    pieces = bronze_pieces(lake.bronze, [each.delivery for each in (*plan.to_tag, *gone)])
+    labels = _labels(run, judgement, pieces)
 
-    pieces = bronze_pieces(lake.bronze, labels)
     tasks: list[Split | Copy] = []
     tagged = []
     for delivery in (*plan.to_tag, *gone):
@@ -73,7 +74,7 @@ def route(run: Run, judgement: Judgement) -> Routed:
     return Routed(silver, quarantine, counted)
 
 
-def _labels(run: Run, judgement: Judgement, gone: list[Delivery]) -> dict[str, Labels]:
+def _labels(run: Run, judgement: Judgement, pieces: dict[str, list[Piece]]) -> dict[str, Labels]:
     plan, closed = judgement.plan, judgement.closed
     table, now = run.lake.quarantine, datetime.now(UTC)
     earlier = defaultdict(list, table.files_by_partition())
@@ -83,11 +84,12 @@ def _labels(run: Run, judgement: Judgement, gone: list[Delivery]) -> dict[str, L
             judgement.verdicts.get(name, []) if name in plan.current else None,
             [f"{table.uri}/{file.path}" for file in earlier[name]],
             closed.filter(pc.equal(closed[DELIVERY], name)) if name in with_closed else CLOSED.empty_table(),
+            pieces[name],
             run.author.run_id,
             now,
             run.scratch(),
         )
-        for name in (delivery.delivery for delivery in (*plan.to_tag, *gone))
+        for name in pieces
     }
     with_rows = [name for name, task in tasks.items() if task.verdicts or task.earlier]
     found = dict(zip(with_rows, run.engine.each(label, [tasks[name] for name in with_rows]), strict=True))

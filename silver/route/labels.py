@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from sluice.lakehouse.tables.arrays import flat, only_where
 from sluice.lakehouse.tables.data_files import Layout, read_parquet, write_files
 from sluice.lakehouse.tables.lake import LINE
+from sluice.lakehouse.tables.pieces import Piece, read_piece
 from sluice.quarantine.table import CLOSURE, QUARANTINED_AT, RUN_ID, STATUS, RowStatus
 
 _VERDICT = pa.schema([(LINE, pa.int64()), ("reasons", pa.list_(pa.string()))])
@@ -24,6 +25,7 @@ class Labelling:
     verdicts: Sequence[str] | None  # None for a delivery that has left: its rows keep the labels that they have
     earlier: Sequence[str]  # its files in quarantine
     closed: pa.Table
+    pieces: Sequence[Piece]
     run_id: str
     now: datetime
     scratch: str
@@ -45,6 +47,10 @@ class Labels:
 def label(task: Labelling) -> Labels:
     earlier = _read(task.earlier, LABELS)
     labels = earlier if task.verdicts is None else _merged(_read(task.verdicts, _VERDICT), earlier, task)
+    if task.verdicts is None or task.closed.num_rows:
+        # After an edit to `read`, a line that was closed may be a row no longer.
+        lines = [flat(rows[LINE]) for piece in task.pieces for rows in read_piece(piece, pa.schema([_VERDICT[0]]))]
+        labels = labels.filter(pc.is_in(labels[LINE], pa.chunked_array(lines, pa.int64()).combine_chunks()))
     layout = Layout(task.scratch, LABELS)
     reasons = pc.list_flatten(labels["reasons"])
     return Labels(

@@ -1,11 +1,10 @@
-import os
 from datetime import date
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.feeds import Feed, payments_csv, revenue
+from tests.feeds import Feed, payments_csv
 
 PLAIN = "feed: f\ncolumns:\n  id: string\n  n: int\n"
 
@@ -20,30 +19,6 @@ def test_the_same_bytes_or_rows_are_not_counted_twice(tmp_path):
     feed.land("same_sums_other_rows.csv", "id,n\na,2\nb,1\n")
     feed.run()
     assert feed.rows("silver", "id", "n") == [("a", 1), ("a", 2), ("b", 1), ("b", 2)]
-
-
-def test_new_bytes_at_a_path_supersede_once_they_pass_and_may_be_taken_back(payments):
-    first = payments_csv(("a", 1, 1), ("b", -1, 2))
-    path = payments.land("a.csv", first)
-    payments.run()
-    payments.land("a.csv", payments_csv(("", 5, 1)))
-    payments.run(expect=2)
-    assert revenue(payments) == {1: "1.00"}
-    payments.land("a.csv", payments_csv(("c", 7, 3)))
-    payments.run()
-    assert revenue(payments) == {3: "7.00"}
-    assert payments.column("quarantine", "status") == ["superseded"]
-    stamp = path.stat()
-    payments.land("a.csv", payments_csv(("c", 8, 3)))
-    os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    payments.run()
-    assert revenue(payments) == {3: "8.00"}
-    payments.land("archive/a.csv", first)
-    assert payments.run().status == "unchanged"
-    payments.land("a.csv", first)
-    payments.run()
-    assert revenue(payments) == {1: "1.00"}
-    assert payments.column("quarantine", "status") == ["open"]
 
 
 def test_markers_hidden_and_temporary_names_are_ignored_and_an_open_file_waits(payments):
@@ -111,15 +86,17 @@ def test_a_contract_may_gain_a_column_a_rule_and_a_wider_type(tmp_path):
     feed("audit verify")
 
 
-def test_a_dropped_column_is_kept_and_a_type_that_could_alter_values_is_refused(tmp_path):
+def test_a_dropped_column_is_kept_and_any_type_gives_what_arrived(tmp_path):
     feed = Feed(tmp_path, PLAIN)
-    feed.land("a.csv", "id,n\na,007\n")
+    path = feed.land("a.csv", "id,n\na,007\n")
     feed.run()
+    path.unlink()
     feed.edit("n: int", "n: string")
-    assert "holds this column as int" in feed.run(expect=1).err
+    feed.run()
+    assert feed.column("silver", "n") == ["007"]
     feed.edit("  n: string\n", "")
     feed.run()
-    assert feed.rows("bronze", "id", "_rescued") == [("a", '{"n":"7"}')]
+    assert feed.rows("bronze", "id", "_rescued") == [("a", '{"n":"007"}')]
 
 
 @pytest.mark.parametrize(

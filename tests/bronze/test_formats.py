@@ -77,7 +77,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, name):
         ("f.csv", "", "empty"),
         ("f.parquet", "", "empty"),
         ("f.csv", "<html><body>503</body></html>", "XML or HTML"),
-        ("f.xlsx", b"PK\x03\x04rest", "Excel"),
+        ("f.xlsx", b"PK\x03\x04rest", "cut short"),
         ("f.parquet", SAME["text.parquet"][:-30], "cut short"),
         ("f.parquet", b"PAR1" + b"\xff" * 60 + SAME["text.parquet"][64:], "damaged"),
         ("f.csv.gz", SAME["packed.csv.gz"][:-12], "cut short"),

@@ -8,7 +8,9 @@ import uuid
 import boto3
 import pytest
 
+from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.storage import locate
 from sluice.lakehouse.storage.lock import locked
 from tests.engines.servers import eventually, free_ports, server
 from tests.engines.twins import assert_same_tables, twin
@@ -69,6 +71,29 @@ def downloaded(s3, remote, name):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(s3.get_object(Bucket="lake", Key=key)["Body"].read())
     return local
+
+
+@pytest.mark.parametrize("pattern", ["", "*.csv", "**/*.csv", "**", "*/*.csv", "a*", "*/**/c.csv", "[ab].csv"])
+def test_a_glob_takes_what_it_takes_on_a_disk(s3, tmp_path, pattern):
+    feed = Feed(tmp_path, PAYMENTS)
+    names = "a.csv b.txt archive/old.csv archive/x/c.csv _temporary/d.csv table/e.csv table/_delta_log/0.json"
+    for name in names.split():
+        s3.upload_file(str(feed.land(name, "x")), "lake", f"globs/{name}")
+    local, remote = (find_files([locate(f"{root}/{pattern}")], True) for root in (feed.landing, "s3://lake/globs"))
+    assert [file.name for file in local] == [file.name for file in remote]
+    assert pattern != "*.csv" or [file.name for file in remote] == ["a.csv"]
+
+
+def test_a_file_on_s3_grows_and_is_typed_again_from_its_raw_form(s3, tmp_path):
+    feed, rows = on_s3(Feed(tmp_path, PAYMENTS + "quarantine: {root: 's3://lake/vault'}\n")), [("a", 1, 1), ("b", 2, 1)]
+    for size in (1, 2):
+        s3.put_object(Bucket="lake", Key="growing/a.csv", Body=payments_csv(*rows[:size]).encode())
+        assert feed("run", "--files", "s3://lake/growing").counts == (1, 1, 0)
+    s3.delete_object(Bucket="lake", Key="growing/a.csv")
+    feed.edit("amount: decimal(18,2)", "amount: int")
+    feed("run")
+    assert feed.sql("select revenue from daily_revenue") == [(3,)]
+    feed("audit verify")
 
 
 @pytest.mark.parametrize("engine", ["sail", "spark"])

@@ -55,7 +55,12 @@ def generated(chance):
 
 def feed_with(folder, gold):
     towns = {"path": "towns.csv", "key": "code", "columns": {"code": "int", "town": "string"}}
-    feed = Feed(folder, yaml.safe_dump({"feed": "f", "columns": COLUMNS, "lookups": {"towns": towns}, "gold": gold}))
+    feed = Feed(
+        folder,
+        yaml.safe_dump(
+            {"feed": "f", "same_name": "replaces", "columns": COLUMNS, "lookups": {"towns": towns}, "gold": gold}
+        ),
+    )
     (folder / "towns.csv").write_text("code,town\n" + "".join(f"{code},{town}\n" for code, town in TOWNS))
     return feed
 

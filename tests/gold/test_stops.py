@@ -86,7 +86,7 @@ def test_what_it_replaced_comes_back_with_its_keys_and_corrections(feed):
     feed("redrive", "--where", "id = 'b'", "--set", "amount = 2", *NOTE)
     rows = feed.rows("silver")
     land(feed, "1.csv", ("c", 1, 999))
-    feed.run(expect=2)
+    feed.run("--same-name", "replaces", expect=2)
     assert feed.rows("silver") == rows and revenue(feed) == {1: 3}
     assert feed.sql("select id from quarantine where status = 'open'") == [("a",)]
     feed("audit verify")

@@ -10,6 +10,8 @@ import pytest
 import yaml
 
 from sluice.lakehouse.contract.loading import load_contract
+from tests.bronze.test_real_shapes import archive
+from tests.bronze.test_retype import workbook
 from tests.feeds import ROOT, Feed, sluice
 
 ORDERS = """Order ID,Zip,Quantity,Total Amount,Weight,Ordered On,E-mail
@@ -195,7 +197,7 @@ def test_awkward_names_and_values_stay_text(folder):
 def test_every_suggestion_works_once_it_is_turned_on(folder):
     rows = "".join(f"{at},{'ab'[at % 2]},{at - 1 or 'NULL'},2024-03-01\n" for at in range(30))
     feed = start(folder, a_csv="id,kind,amount,day\n" + rows)
-    for name in ("period", "read", "unknown_kind", "missing_amount", "negative_amount", "missing_day"):
+    for name in ("period", "unknown_kind", "missing_amount", "negative_amount", "missing_day"):
         feed.edit(f"# {name}:", f"{name}:")
     assert feed("run", "--period", "2024-03").counts == (30, 28, 2)
     assert feed.column("quarantine", "reason") == ["missing_amount", "negative_amount"]
@@ -247,12 +249,12 @@ def test_examples(folder, name):
         (["nothing"], "No file found in"),
         (["a.csv", "page.csv"], "page.csv as a sample. It is an XML or HTML page"),
         (["a.csv", "other.csv"], "other.csv shares no column"),
-        (["bare.csv"], "no header"),
+        (["short.csv"], "header has 2 names, and its rows have 3 cells"),
         (["a.csv", "-o", "a.csv/in/x.yaml"], "Cannot write a.csv/in/x.yaml"),
     ],
 )
 def test_refusals(folder, arguments, told):
-    files = {"a": ORDERS, "page": "<html>Denied</html>", "other": "x,y\n1,2\n", "bare": ORDERS.partition("\n")[2]}
+    files = {"a": ORDERS, "page": "<html>Denied</html>", "other": "x,y\n1,2\n", "short": "id,n\n" + "a,1,x\n" * 5}
     for name, content in files.items():
         (folder / f"{name}.csv").write_text(content)
     (folder / "nothing").mkdir()
@@ -273,3 +275,52 @@ def test_a_contract_from_one_green_month_takes_the_next_ones(folder, shared):
     assert feed("run").counts == (68_211, 68_211, 0)
     assert feed("run", "--files", shared / "data/green").status == "published"
     assert sum(feed.column("gold/daily", "row_count")) == 205_064
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reading"),
+    [
+        ("a_json", '{"page": 1, "payouts": [{"amount": "4.00"}, {"amount": "6.50"}]}', {"records": "payouts"}),
+        ("a_json", '{"amount": 4}{"amount": 6.5}', None),
+        ("a_xlsx", workbook(A=[["Payouts"], ["to", "amount"], ["x", 4], ["y", 6.5]]), None),
+        ("a_xlsx", workbook(A=[["what", "why"]], B=[["to", "amount"], ["x", 4], ["y", 6.5]]), {"sheet": "B"}),
+        ("a_zip", archive(a_csv="to,amount\nx,4\n", b_csv="amount;to\n6,50;y\n"), None),
+        ("a_csv", 'item,amount\n"12\\" pipe",4\nvalve,6.50\n', {"escape": "\\"}),
+        ("a_csv", "to,amount\nx,+ $14.50\ny,- $4.00\n", None),
+        ("a_csv", "amount,fee\n4,NULL\n6.50,1\n", None),
+        ("a_csv", "day,amount\n2024-03-01,4\n2024-03-02,6.50\nTransactions Total,10.50\n", None),
+    ],
+    ids=range(9),
+)
+def test_it_finds_how_a_file_is_laid_out(folder, name, content, reading):
+    feed = start(folder, **{name: content})
+    feed("run")
+    stated = yaml.safe_load(feed.contract.read_text())
+    assert stated.get("read") == reading and stated["gates"]["input.share_quarantined"]["max"] == "5%"
+    assert sum(feed.column("silver", "amount")) == Decimal("10.50")
+
+
+@pytest.mark.parametrize(
+    "text", [ORDERS.partition("\n")[2], "U,K1,a@b.org\nU,K2,c@d.org\nD,K3,e@f.org\nD,K4,g@h.org\n"]
+)
+def test_a_row_is_never_taken_for_the_header(folder, text):
+    assert start(folder, a_csv=text)("run").counts[0] == 4
+
+
+def test_it_finds_values_in_paths_and_currencies_by_their_codes(folder):
+    for store, day in (("north", 1), ("south", 1), ("south", 2)):
+        (folder / f"in/store={store}").mkdir(parents=True, exist_ok=True)
+        (folder / f"in/store={store}/stock_2024-03-0{day}.csv").write_text("Devise,Net\nEUR,1.00\nJPY,150.00\n")
+    feed = started(folder, folder / "in")
+    feed("run")
+    assert sorted(set(feed.column("silver", "store"))) == ["north", "south"]
+    totals = [(day.day, code, net) for day, code, net in feed.rows("gold/daily", "day", "Devise", "sum_Net")]
+    assert totals == [(1, "EUR", 2), (1, "JPY", 300), (2, "EUR", 1), (2, "JPY", 150)]
+
+
+def test_it_says_why_numbers_or_dates_stay_text(folder):
+    text = "share,mixed,due,born\n5%,$1,01-JUN-68,01-JUN-68\n6%,€2,02-JUN-24,02-JUN-85\n"
+    feed = start(folder, a_csv=text)
+    assert all(f"Note: {name} " in feed.contract.read_text() for name in ("share", "mixed", "due"))
+    feed("run")
+    assert [day.year for day in feed.column("silver", "born")] == [1968, 1985]

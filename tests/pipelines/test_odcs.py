@@ -158,7 +158,7 @@ def test_a_constraint_that_cannot_work_is_left_out_and_told(folder, given):
         ("- a", "not an Open Data Contract Standard v3 file"),
         ("a: b\nc: [", "odcs.yaml:2: This is not valid YAML"),
         ("apiVersion: v3.1.0", "no schema object with properties"),
-        ("apiVersion: v3.1.0\nschema: [{name: t, properties: [{}]}]", "schema.0.properties.0.name"),
+        ("apiVersion: v3.1.0\nschema: [{name: t, properties: [{}]}]", "has no name"),
         ("apiVersion: v3.1.0\nschema: [{name: t, properties: [{name: a}, {name: a}]}]", "a is given twice"),
         ("apiVersion: v3.1.0\nschema: [{name: t, properties: [{name: a_b}, {name: AB}]}]", "would match a_b"),
     ],
@@ -167,3 +167,35 @@ def test_refusals(folder, text, told):
     (folder / "odcs.yaml").write_text(text)
     assert told in sluice("init", "--from", "odcs.yaml", expect=1).err
     assert [path.name for path in folder.iterdir()] == ["odcs.yaml"]
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        {"properties": [{"name": "a"}, {"name": "b", "classification": "restricted"}]},
+        {"items": {"properties": [{"name": "b", "classification": "pii"}]}},
+    ],
+)
+def test_a_nested_classification_makes_its_column_sensitive(folder, nested):
+    assert with_property(folder, logicalType="object", **nested)[0].sensitive == ["x"]
+
+
+def test_between_leaves_out_both_ends(folder):
+    [gate] = with_property(folder, quality=[{"metric": "nullValues", "mustBeBetween": [2, 9]}])[0].gates.values()
+    assert (gate.min, gate.max) == (3, 8)
+
+
+@pytest.mark.parametrize(
+    ("physical", "kind"),
+    [
+        ("datetimeoffset(7)", "timestamp"),
+        ("DATETIME WITH TIME ZONE", "timestamp"),
+        ("DateTime64(3, 'UTC')", "timestamp"),
+        ("timestamp_tz", "timestamp"),
+        ("timestamp without time zone", "timestamp_ntz"),
+        ("timestamp_ntz", "timestamp_ntz"),
+        ("datetime2", "timestamp_ntz"),
+    ],
+)
+def test_a_type_with_a_zone_is_an_instant(folder, physical, kind):
+    assert with_property(folder, physicalType=physical)[0].columns["x"].type == kind

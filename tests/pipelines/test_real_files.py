@@ -22,7 +22,7 @@ YELLOW = yaml.safe_dump(
 def test_green_quarter(tmp_path, shared):
     feed, months = Feed(tmp_path, shared / "contracts/green.yaml"), sorted((shared / "data/green").iterdir())
     result = feed("run", "--period", "2023Q1", "--files", *months)
-    assert result.summary["counts"] == {"input": 205_064, "good": 205_059, "quarantined": 5, "buckets": 56_806}
+    assert (*result.counts, result.summary["counts"]["buckets"]) == (205_064, 205_059, 5, 56_806)
     assert len(set(feed.column("gold/zone_hour", "pickup_date"))) == 90
     assert sum(feed.column("gold/zone_hour", "revenue")) == Decimal("4510485.43")
     before = feed.bytes_under("gold")

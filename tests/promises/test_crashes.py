@@ -23,8 +23,25 @@ def first_run(feed):
 
 def replacement(feed):
     feed(*first_run(feed))
-    feed.land("1.csv", payments_csv(("e", 6, 4), ("f", -7, 4)))
+    feed.land("1.csv", payments_csv(("c", 6, 4), ("f", -7, 4), ("a", 1, 1)))
     return "run", "--files", feed.landing
+
+
+def known_names(feed):
+    """One file grows, one moves and is followed by another, and one is held."""
+    feed.land("3.csv", payments_csv(("x", 1, 1), ("y", 1, 1)))
+    feed(*first_run(feed))
+    feed.land("1.csv", (feed.landing / "1.csv").read_text() + "e,6,2024-03-04T12:00:00Z\n")
+    (feed.landing / "2.csv").rename(feed.landing / "archived.csv")
+    feed.land("2.csv", payments_csv(("d", 7, 3), ("g", 8, 3)))
+    feed.land("3.csv", payments_csv(("y", 1, 1), ("z", 1, 1)))
+    return "run", "--files", feed.landing
+
+
+def bringing_back(feed):
+    feed(*replacement(feed))
+    [(replaced,)] = feed.sql("select delivery from deliveries where state = 'superseded'")
+    return "withdraw", replaced, "--undo", *NOTE
 
 
 def new_columns(feed):
@@ -51,7 +68,7 @@ def withdrawal(feed):
 def stopped_by_gold(feed):
     feed.edit("    reconcile:", "    gates: {output.cap: {measure: max(revenue), max: 100}}\n    reconcile:")
     feed(*first_run(feed))
-    feed.land("1.csv", payments_csv(("e", 999, 1), ("f", -7, 4)))
+    feed.land("1.csv", payments_csv(("a", 999, 1), ("c", -7, 4)))
     feed.land("3.csv", payments_csv(("g", 8, 5)))
     return "run", "--files", feed.landing
 
@@ -93,7 +110,8 @@ def check_every_commit_point(feed, command, *more):
 
 
 @pytest.mark.parametrize(
-    "scenario", [first_run, replacement, new_columns, redrive, dismissal, withdrawal, stopped_by_gold]
+    "scenario",
+    [first_run, replacement, known_names, bringing_back, new_columns, redrive, dismissal, withdrawal, stopped_by_gold],
 )
 def test_a_rerun_after_a_crash_at_any_commit_equals_a_clean_run(payments, scenario):
     assert check_every_commit_point(payments, scenario(payments)) >= 8

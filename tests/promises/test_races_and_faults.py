@@ -10,7 +10,7 @@ import zlib
 
 import pytest
 
-from sluice.bronze import typed_rows
+from sluice.bronze import landing
 from sluice.lakehouse.storage.lock import locked
 from tests.feeds import SLUICE, Feed, payments_csv, process, revenue
 
@@ -51,14 +51,14 @@ def test_a_row_that_routing_loses_is_caught_before_any_commit(payments, monkeypa
 
 @pytest.mark.parametrize("vanishes", [False, True])
 def test_an_input_that_changes_during_the_run_fails_it_and_lands_nothing(payments, monkeypatch, vanishes):
-    path, read = payments.land("1.csv", payments_csv(("a", 1, 1))), typed_rows.read_typed
+    path, read = payments.land("1.csv", payments_csv(("a", 1, 1))), landing.read_typed
 
     def after_a_change(*arguments):
         path.unlink() if vanishes else path.write_text(payments_csv(("a", 2, 1)))
         return read(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(typed_rows, "read_typed", after_a_change)
+        patch.setattr(landing, "read_typed", after_a_change)
         assert f"{path} changed or vanished" in payments.run(expect=1).err
     assert not (payments.root / "bronze/_delta_log").exists()
     path.write_text(payments_csv(("a", 3, 1)))

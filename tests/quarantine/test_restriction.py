@@ -73,7 +73,7 @@ def test_a_secret_in_a_bad_row_is_nowhere_but_in_the_restricted_data_files(payme
         )
         if SECRET in text:
             holders.add((path.relative_to(payments.root).parts[0], path.parent.name.partition("=")[0]))
-    assert holders == {("bronze", "_delivery"), ("quarantine", "_delivery")}
+    assert holders == {("bronze", "_delivery"), ("bronze", "_raw"), ("quarantine", "_delivery")}
     assert stat.S_IMODE((payments.root / "_scratch").stat().st_mode) == 0o700
 
 

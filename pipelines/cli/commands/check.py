@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateResult, shown
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.terminal import Terminal, as_table, harmless, print_json
@@ -31,7 +32,10 @@ def check(arguments: Namespace) -> int:
     from sluice.pipelines.run.check import check_contract, check_files, has_files
 
     contract, options, terminal = load_contract(arguments.contract), options_of(arguments), Terminal()
-    if arguments.files or has_files(contract, options):
+    if len(arguments.period) > 1 or ".." in "".join(arguments.period):
+        raise SluiceError("`check` tries one period at a time.")
+    options = replace(options, period=next(iter(arguments.period), None))
+    if arguments.files or has_files(contract, options, terminal):
         report = check_files(contract, arguments.files, options, terminal, arguments.samples, arguments.reveal)
     else:
         report = check_contract(contract, options, terminal)

@@ -37,7 +37,7 @@ def bronze(arguments: Namespace) -> int:
 
 
 def _files(run: Run, arguments: Namespace) -> Files:
-    return files_of(run.contract, run.period, arguments.files)
+    return files_of(run.contract, run.period, arguments.files, run.tell)
 
 
 def _named(run: Run, arguments: Namespace) -> set[str] | None:

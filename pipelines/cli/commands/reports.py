@@ -11,7 +11,7 @@ from sluice.lakehouse.ledger.identity import current_user, new_run_id
 from sluice.lakehouse.ledger.runs import RunRecord
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
-from sluice.lakehouse.wording import counted
+from sluice.lakehouse.wording import counted, first_of
 from sluice.pipelines.cli.terminal import Terminal, as_json, as_table, print_json
 from sluice.pipelines.observe.status import FeedStatus, feed_status
 from sluice.pipelines.run.summary import delivery_json
@@ -28,7 +28,11 @@ def status(arguments: Namespace) -> int:
         print_json(_as_json(state))
     else:
         _print(state)
-    return int(bool(arguments.check and state.freshness and not state.freshness.is_fresh))
+    is_stale = bool(state.freshness and not state.freshness.is_fresh)
+    held = [each.label for each in state.set_aside if not each.parent]
+    if arguments.check and held:
+        Terminal().tell(f"error: {counted(len(held), 'file')} held or rejected: {', '.join(first_of(held))}.")
+    return int(arguments.check and (is_stale or bool(held)))
 
 
 def _as_json(state: FeedStatus) -> dict[str, Any]:

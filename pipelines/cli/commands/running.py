@@ -3,11 +3,12 @@
 from argparse import Namespace
 
 from sluice.lakehouse.contract.loading import load_contract
-from sluice.lakehouse.contract.model import Level
+from sluice.lakehouse.contract.model import Level, SameName
 from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.stops import describe
-from sluice.lakehouse.wording import counted
+from sluice.lakehouse.wording import counted, first_of
 from sluice.pipelines.cli.terminal import Terminal
+from sluice.pipelines.run.backfill import each_period
 from sluice.pipelines.run.options import Options
 from sluice.pipelines.run.runner import Work, execute
 from sluice.pipelines.run.summary import Summary
@@ -18,19 +19,31 @@ def options_of(arguments: Namespace, needs_lookups: bool = True) -> Options:
     return Options(
         arguments.lake,
         given.get("engine"),
-        given.get("period"),
+        None,
         given.get("waive", ()),
         given.get("note"),
         dict(arguments.lookup) if needs_lookups and "lookup" in given else None,
         wait_seconds=given.get("wait", Options.wait_seconds),
+        same_name=SameName(arguments.same_name) if given.get("same_name") else None,
+        takes_over=given.get("take_over", False),
     )
 
 
 def perform(arguments: Namespace, command: Command, work: Work, needs_lookups: bool = True) -> int:
-    terminal, options = Terminal(), options_of(arguments, needs_lookups)
-    repair = getattr(arguments, "repair", False)
-    summary = execute(load_contract(arguments.contract), command, work, options, terminal, repair=repair)
-    report(summary, terminal)
+    terminal, options, given = Terminal(), options_of(arguments, needs_lookups), vars(arguments)
+    contract = load_contract(arguments.contract)
+
+    def one_run(options: Options) -> Summary:
+        summary = execute(contract, command, work, options, terminal, repair=given.get("repair", False))
+        tell_people(summary, terminal)
+        return summary
+
+    places = arguments.files if command.may_start_a_feed else None
+    summary = each_period(contract, given.get("period", []), places, options, one_run)
+    for status in dict.fromkeys(each.status for each in summary.periods.values()):
+        names = [name for name, each in summary.periods.items() if each.status is status]
+        terminal.tell(f"{counted(len(names), 'period')} {status}: {', '.join(first_of(names, 40))}.")
+    print(summary.line, flush=True)
     return summary.exit_code
 
 
@@ -48,6 +61,12 @@ def tell_people(summary: Summary, terminal: Terminal) -> None:
     ):
         if gates:
             terminal.tell("\n".join([heading, *describe(gates)]))
+    for line in summary.moves:
+        terminal.tell(line)
+    if summary.held:
+        files = [f"  {each.label} ({each.delivery}): {each.cause}" for each in summary.held]
+        heading = f"warning: {counted(len(files), 'file')} still held or rejected, until mended or withdrawn:"
+        terminal.tell("\n".join([heading, *first_of(files)]))
     if summary.message:
         terminal.tell(summary.message if summary.status is Status.ABORTED else f"error: {summary.message}")
     terminal.tell(closing_line(summary))
@@ -60,6 +79,7 @@ def closing_line(summary: Summary) -> str:
         summary.exit_code == 0
         and (counts.good or counts.quarantined)
         and f"{counts.good:,} good, {counts.quarantined:,} quarantined",
+        counts.left and f"{counts.left:,} left silver",
         counts.buckets and f"{counted(counts.buckets, 'gold row')}",
         summary.gates and f"{gates_passed} of {counted(len(summary.gates), 'gate')} passed",
         f"{summary.seconds:.1f} s",

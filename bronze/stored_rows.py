@@ -1,0 +1,117 @@
+"""The rows of deliveries in bronze's files, committed or not, for the questions that compare two of them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sluice.bronze.raw import kept_offer
+from sluice.lakehouse import storage
+from sluice.lakehouse.ledger.arrivals import Arrivals, Evidence
+from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.data_files import DataFile
+
+if TYPE_CHECKING:
+    from sluice.bronze.copies import FileRows
+
+
+class StoredRows:
+    def __init__(self, run: Run, arrivals: Arrivals) -> None:
+        self._run, self._arrivals, self._uri = run, arrivals, run.lake.bronze.uri
+        self.written: dict[str, list[DataFile]] = {}  # by delivery, what bronze is to keep
+
+    @cached_property
+    def _alike(self) -> dict[object, list[str]]:
+        found: dict[object, list[str]] = defaultdict(list)
+        for each in self._run.ledger.deliveries.values():
+            if each.rows and not (each.parent or each.copy_of):
+                found[each.skips + each.rows, each.checksum].append(each.delivery)
+                found[each.digest].append(each.delivery)
+        return found
+
+    @cached_property
+    def _committed(self) -> dict[str | None, list[DataFile]]:
+        return self._run.lake.bronze.files_by_partition()
+
+    def add(self, new: Delivery, files: list[DataFile]) -> Delivery | None:
+        """Unless it repeats the rows of another delivery, which is then returned."""
+        from sluice.bronze.copies import Comparison, are_the_same
+
+        self.written[new.delivery], alike = files, self._alike[new.rows, new.checksum]
+        for original in (self._arrivals.known[name] for name in alike):
+            task = Comparison(self._run.contract.arrow_schema, self._rows(new), self._rows(original))
+            if self._run.engine.each(are_the_same, [task])[0]:
+                del self.written[new.delivery]
+                return original
+        alike += [new.delivery] if new.rows else []
+        return None
+
+    def with_the_bytes_of(self, new: Delivery) -> list[Delivery]:
+        found = (self._arrivals.known[name] for name in self._alike.get(new.digest, ())[-1:])
+        return [each for each in found if each.state is State.ACCEPTED and each.delivery != new.delivery]
+
+    def weigh(self, earlier: Delivery, new: Delivery) -> Evidence | None:
+        from sluice.bronze.kinship import Question, weigh
+
+        contract, rows = self._run.contract, self._rows(earlier) if earlier.rows is not None else self._read(earlier)
+        if rows is None or not rows.count:
+            return None
+        starts_alike = earlier.first_row in (None, new.first_row)
+        published = self._in_silver(self._arrivals.stretches(earlier)) if contract.key else []
+        question = Question(contract.arrow_schema, contract.key, rows, self._rows(new), published, starts_alike)
+        return self._run.engine.each(weigh, [question])[0]
+
+    def cut(self, new: Delivery, known_rows: int) -> Delivery:
+        from sluice.bronze.kinship import Cut, cut
+
+        whole = self.written[new.delivery]
+        [(files, line)] = self._run.engine.each(cut, [Cut(self._run.lake.bronze_layout, whole, known_rows)])
+        self.written[new.delivery] = files
+        for file in whole:
+            storage.remove_file(f"{self._uri}/{file.path}")
+        return replace(new, rows=sum(file.rows for file in files), skips=known_rows, after_line=line)
+
+    def _rows(self, delivery: Delivery) -> FileRows:
+        from sluice.bronze.copies import FileRows
+
+        stretches = [*self._arrivals.stretches(delivery)[:-1], delivery]
+        ends = [*(each.skips for each in stretches[1:]), delivery.skips + (delivery.rows or 0)]
+        files = (self.written.get(each.delivery) or self._committed.get(each.delivery, []) for each in stretches)
+        counts = (end - each.skips for each, end in zip(stretches, ends, strict=True))
+        return FileRows([(_uris(self._uri, own), count) for own, count in zip(files, counts, strict=True)])
+
+    def _read(self, refused: Delivery) -> FileRows | None:
+        """As much as can be read of a file that did not reach bronze."""
+        from sluice.bronze.copies import FileRows
+        from sluice.bronze.landing import Landed, Landing, land
+        from sluice.bronze.typed_rows import Strictness
+
+        if not refused.raw:
+            return None
+        run, offer = self._run, kept_offer(self._uri, self._arrivals.known, refused)
+        layout = replace(run.lake.bronze_layout, uri=run.scratch())
+        task = Landing(offer, refused, run.contract.columns, run.contract.read, layout, Strictness.WHATEVER_READS)
+        [landed] = run.engine.each(land, [task])
+        if not isinstance(landed, Landed):
+            return None
+        return FileRows([(_uris(layout.uri, landed.files), landed.delivery.rows or 0)])
+
+    def _in_silver(self, stretches: Sequence[Delivery]) -> list[str]:
+        """With the rows that stewards have corrected."""
+        ledger, silver, own = self._run.ledger, self._run.lake.silver, {each.delivery for each in stretches}
+        layout = silver.layout()
+        if not layout or any(
+            name not in layout.schema.names or layout.schema.field(name).type != self._run.contract.columns[name].arrow
+            for name in self._run.contract.key
+        ):
+            return []
+        files = [f for f in silver.files() if ledger.origin(ledger.deliveries[f.partition or ""]).delivery in own]
+        return [f"{silver.uri}/{file.path}" for file in files]
+
+
+def _uris(folder: str, files: Sequence[DataFile]) -> list[str]:
+    return [f"{folder}/{file.path}" for file in files]

@@ -1,0 +1,90 @@
+"""A feed belongs to one contract, and a quarantine root to one lake. A second one would undo the first one's rows."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sluice.lakehouse import storage
+from sluice.lakehouse.contract.loading import beside, load_contract
+from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.ledger.runs import Command
+from sluice.lakehouse.run import Run
+
+
+@dataclass(frozen=True)
+class Owner:
+    path: str
+    real_path: str
+    since: datetime
+    user: str
+
+
+def require_ownership(run: Run, command: Command, takes_over: bool) -> None:
+    """The caller holds the lock."""
+    owners = Records(run.lake.owners, Owner)
+    owner, path = max(owners.read(), key=lambda each: each.since, default=None), os.path.abspath(run.contract.path)
+    is_known = owner and (path == owner.path or os.path.realpath(path) == owner.real_path)
+    passes_on = not is_known and (takes_over or not owner or _passes_on(run, command, owner))
+    if run.contract.quarantine.root:
+        _require_own_quarantine(run, takes_over)
+    if passes_on:
+        owners.append(run.author, [Owner(path, os.path.realpath(path), datetime.now(UTC), run.author.user)])
+
+
+def _passes_on(run: Run, command: Command, owner: Owner) -> bool:
+    """True if the contract has moved, and false for a copy of it. Any other is refused."""
+    contract, original = run.contract, _contract_at(owner, run.contract.feed)
+    if not run.lake.deliveries.snapshot():
+        return True
+    if original is None:
+        is_same = any(each.contract_digest == contract.digest for each in run.log.runs[-1:])
+        if is_same or os.path.basename(owner.path) == os.path.basename(contract.path):
+            return True
+    elif original.digest == contract.digest and not (command.may_start_a_feed and _looks_elsewhere(original, contract)):
+        return False
+    raise SluiceError(
+        f"The feed {contract.feed} in {run.lake.root} belongs to the contract {owner.path}, and {contract.path} would "
+        "judge its rows anew. For another feed, change `feed`. If this contract is to follow that one, "
+        f"run again with --take-over, or once: {run.command_line('maintain', '--take-over')}"
+    )
+
+
+def _contract_at(owner: Owner, feed: str) -> Contract | None:
+    if not os.path.exists(owner.path):
+        return None
+    try:
+        found = load_contract(owner.path)
+    except SluiceError:
+        return Contract.model_construct()  # It is being edited, or may not be read.
+    return found if found.feed == feed else None
+
+
+def _looks_elsewhere(one: Contract, other: Contract) -> bool:
+    places = ([beside(each, place) for place in each.source if "${" not in place] for each in (one, other))
+    theirs, ours = ([storage.real(place) for place in own] for own in places)
+    return theirs != ours and any(map(storage.exists, theirs))
+
+
+def _require_own_quarantine(run: Run, takes_over: bool) -> None:
+    table, lake = run.lake.quarantine, storage.real(run.lake.uri)
+    marker, owner = f"{table.uri}/_lake", None
+    if storage.exists(marker):
+        owner = storage.open_file(marker).read().decode()
+    if owner == lake:
+        return
+    ours = {record.run_id for record in run.log.runs}
+    is_in_step = all(
+        commit.run_id in (*ours, None) for commit in table.commits_since(run.ledger.settled_version(table))
+    )
+    if not is_in_step or (owner and not takes_over):
+        move = f" If the lake has moved: {run.command_line('maintain', '--take-over')}" if is_in_step else ""
+        raise SluiceError(
+            f"{run.contract.place('quarantine', 'root')}: {table.uri} belongs to "
+            f"{f'the feed in {owner}' if owner else 'another lake'}. Give this lake a root of its own, "
+            f"with a copy of that folder if the lake is a copy.{move}"
+        )
+    run.lake.restrict()
+    with storage.create(marker) as file:
+        file.write(lake.encode())
