@@ -37,14 +37,16 @@ def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
     return stopped(run.contract.feed, outcome, UNTOUCHED) if refused and mode.needs_every_delivery else outcome
 
 
-def follow_the_columns(run: Run) -> None:
+def follow_the_columns(run: Run, is_asked_to: bool = False) -> None:
     """Types bronze again if the contract's columns, or the way that files are read, have changed."""
     landed = [delivery for delivery in run.ledger.deliveries.values() if delivery.rows is not None]
-    if any(delivery.read_with != run.contract.reading_digest for delivery in landed):
+    has_changed = any(delivery.read_with != run.contract.reading_digest for delivery in landed)
+    if has_changed or (is_asked_to and landed):
         from sluice.bronze.retype import retype
 
         retype(run)
-        run.tell(f"The contract's columns or `read` changed: {counted(len(landed), 'delivery')} in bronze typed again.")
+        why = ", because the contract's `columns` or `read` changed" if has_changed else ""
+        run.tell(f"Typed {counted(len(landed), 'delivery')} in bronze again{why}.")
 
 
 def read_again(run: Run, old: Delivery) -> Delivery:

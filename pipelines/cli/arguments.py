@@ -128,7 +128,9 @@ def _add_runs(commands: Any) -> None:
     _takes_files(_runs(_command(commands, "bronze", "layers:bronze", "land files")))
     # Each layer takes the arguments of the whole run, so that a scheduler can pass the same ones to all.
     silver = _takes_files(_runs(_command(commands, "silver", "layers:silver", "tag, gate and route what has landed")))
-    silver.add_argument("--rebuild", action="store_true", help="write silver and quarantine again from bronze")
+    silver.add_argument(
+        "--rebuild", action="store_true", help="type bronze again, and write silver and quarantine from it"
+    )
     gold = _takes_files(_runs(_command(commands, "gold", "layers:gold", "bring gold up to silver")))
     gold.add_argument("--rebuild", action="store_true", help="build again, all of it or --from DAY --to DAY")
     gold.add_argument("--from", dest="first", type=day, metavar="DAY")

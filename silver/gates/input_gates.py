@@ -79,8 +79,8 @@ def _observe(tagged: TaggedRows, groups: Sequence[Group], gates: Mapping[str, Ga
     if len(groups) == 1:
         found = {(groups[0].name,): totals(rows, measures, Meaning.CHECK, tagged.lookups)}
     else:
-        corrections = [(m.delivery, group.name) for group in groups for m in group.members if m.parent]
-        cases = " ".join(f"when {literal(name)} then {literal(group)}" for name, group in corrections)
+        others = [(m.delivery, group.name) for group in groups for m in group.members if m.delivery != group.name]
+        cases = " ".join(f"when {literal(name)} then {literal(group)}" for name, group in others)
         group_name = f"case {DELIVERY} {cases} else {DELIVERY} end" if cases else DELIVERY
         found = measure(
             rows.selectExpr("*", f"{group_name} as {_GROUP}"), measures, Meaning.CHECK, tagged.lookups, [_GROUP]

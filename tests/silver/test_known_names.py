@@ -138,6 +138,15 @@ def test_a_file_that_grows_keeps_its_ids_and_is_judged_and_withdrawn_as_a_whole(
     assert silver(feed) == "a1 b2 d4 e5"
 
 
+def test_files_that_grow_in_one_run_are_each_measured_whole(tmp_path):
+    feed = Feed(tmp_path, KEYLESS + "gates: {input.volume: {measure: count(*), max: 2}}\n")
+    for first, second in (("a1", "x1\ny,2"), ("a1\nb,2", "x1\ny,2\nz,3")):
+        for name, rows in (("1.csv", first), ("2.csv", second)):
+            feed.land(name, f"id,n\n{rows[0]},{rows[1:]}\n")
+        feed.run()
+    assert silver(feed) == "a1 b2 x1 y2" and len(held(feed)) == 1
+
+
 def test_growth_is_seen_in_parquet_and_above_a_line_of_totals(tmp_path):
     feed = Feed(tmp_path, KEYLESS)
     for size in (2, 3):

@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from sluice.bronze.layer import follow_the_columns
 from sluice.bronze.sources.files import Files, files_of
 from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse.errors import SluiceError
@@ -51,6 +52,7 @@ def silver(arguments: Namespace) -> int:
     def work(run: Run) -> Iterator[Outcome]:
         if arguments.rebuild:
             forget_the_tags(run.ledger, run.author)
+            follow_the_columns(run, is_asked_to=True)
         yield layers.silver_layer(run, named=_named(run, arguments))
 
     return perform(arguments, Command.SILVER, work)
