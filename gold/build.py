@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sluice.gold.aggregate import aggregate, arrow_schema
 from sluice.gold.model import Model
 from sluice.gold.partitioning import Partitioning, Values
-from sluice.gold.scope import Backfill, Scope, change_since, changed_scope, touched_scope, whole_scope
+from sluice.gold.scope import Backfill, Scope, change_since, rebuilt_scope, touched_scope
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.contract.types import is_number
@@ -56,11 +56,8 @@ def build(gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | Non
     if not (change or backfill) and (stored := gold.table.layout()) and stored.schema.names == schema.names:
         # Nobody asked for this rebuild, so partitions that come out as they were do not meet their gates again.
         change = change_since(silver, gold.built_by_an_earlier_release_from)
-    if not scope and not gold.spec.gates:
-        scope = Scope()
-    elif not scope and partitioning and change:
-        scope = changed_scope(partitioning, silver, change, rows)
-    return Build(gold, layout, partitioning, scope or whole_scope(partitioning, silver), staged, rows, inputs)
+    scope = scope or rebuilt_scope(gold, partitioning, silver, change, rows)
+    return Build(gold, layout, partitioning, scope, staged, rows, inputs)
 
 
 def _require_the_stated_types(contract: Contract, gold: Model, layout: Layout, staged: list[str]) -> None:

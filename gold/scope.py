@@ -11,6 +11,7 @@ import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
 from sluice.gold.difference import differing_rows
+from sluice.gold.model import Model
 from sluice.gold.partitioning import Partitioning, Values
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse import storage
@@ -62,7 +63,20 @@ def change_since(silver: Silver, version: int | None) -> Change | None:
     return Change(version, {file.partition or "" for file in new - old}, {file.partition or "" for file in old - new})
 
 
-def whole_scope(partitioning: Partitioning | None, silver: Silver) -> Scope:
+def rebuilt_scope(
+    gold: Model, partitioning: Partitioning | None, silver: Silver, change: Change | None, rows: DataFrame
+) -> Scope:
+    """Of a table that was built whole."""
+    if not gold.spec.gates:
+        return Scope()
+    return (
+        _changed_scope(partitioning, silver, change, rows)
+        if partitioning and change
+        else _whole_scope(partitioning, silver)
+    )
+
+
+def _whole_scope(partitioning: Partitioning | None, silver: Silver) -> Scope:
     periods = silver.periods
     if not (partitioning and partitioning.source):
         return Scope()
@@ -93,7 +107,7 @@ def touched_scope(partitioning: Partitioning, silver: Silver, change: Change, ba
     return Scope(touched, _by_period(now, silver, periods) if silver.periods else {None: None})
 
 
-def changed_scope(partitioning: Partitioning, silver: Silver, change: Change, rows: DataFrame) -> Scope:
+def _changed_scope(partitioning: Partitioning, silver: Silver, change: Change, rows: DataFrame) -> Scope:
     """The table is rebuilt whole, and its gates see the partitions that came out otherwise than they are."""
     run, table = silver.run, partitioning.gold.table
     if silver.periods and not partitioning.source:
