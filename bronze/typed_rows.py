@@ -76,12 +76,16 @@ def read_typed(
 ) -> TypedFile:
     """`content` stands in for what lies at the path."""
     match, members, notes, missing = Matcher(columns), [], list[str](), []
+    seen: dict[object, str] = {}
     for source in open_sources(content or open_file(path), path, reading, _expected(columns, path)):
         names = source.text_names if source.names is None else source.names
         own = set(map(match, names))
         from_path = path_values(f"{path}/{source.member}" if source.member else path, columns)
         from_path = {name: text for name, text in from_path.items() if name not in own}
         where = f"In {source.member}: " if source.member else ""
+        if (first := seen.setdefault((source.member_digest, *from_path.items()), source.member)) != source.member:
+            notes.append(f"{source.member} in it has the bytes of {first}, so they are not counted again.")
+            continue
         try:
             missing += _missing(source, columns, from_path, strictness)
         except (MissingColumns, Unreadable) as error:

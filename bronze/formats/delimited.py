@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sluice.bronze.formats.non_rows import MAX_TITLE_LINES, could_be_a_row, without_repeated_header, without_totals
+from sluice.bronze.formats.non_rows import MAX_TITLE_LINES, could_be_a_row, without_repeated_header
 from sluice.bronze.formats.records import (
     MAX_LINE_BYTES,
     Chunk,
@@ -26,6 +26,7 @@ from sluice.bronze.formats.records import (
     distinct_names,
     line_too_long,
 )
+from sluice.bronze.formats.totals import without_totals
 from sluice.lakehouse.contract.model import Reading
 from sluice.lakehouse.contract.references import MAX_COLUMNS
 from sluice.lakehouse.engines.base import read_ahead
@@ -75,8 +76,9 @@ def _read(text: bytes, reading: Reading, expected: Expected) -> Source:
     names = distinct_names([cell.strip() for cell in header.cells])
     reader = _Reader(text, header, names, reading)
     titles, chunks = reader.above_header()
-    chunks = without_totals([*chunks, *(each for each in reader.below_header() if len(each.lines))], header.delimiter)
-    notes = [f"Taken for a title: {counted(titles, 'line')} above the header."] if titles else []
+    chunks += (chunk for chunk in reader.below_header() if len(chunk.lines))
+    chunks, notes = without_totals(chunks, header.delimiter)
+    notes += [f"Taken for a title: {counted(titles, 'line')} above the header."] if titles else []
     settings: dict[str, str | bool] = {"escape": reading.escape} if reading.escape else {}
     return Source(names, lambda _: chunks, names, header.delimiter, notes, settings)
 

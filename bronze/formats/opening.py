@@ -1,6 +1,7 @@
 """Telling what a file is, from its first bytes and its name, and handing it to its reader."""
 
 import codecs
+import hashlib
 import re
 from dataclasses import replace
 
@@ -42,7 +43,8 @@ def open_sources(file: pa.NativeFile, name: str, reading: Reading, expected: Exp
         try:
             if (content := decompressed(content)).size() and content.read_at(4, 0) == ZIP and members(content):
                 raise Unreadable("It is a zip archive within another. Unpack it first.")
-            sources.append(replace(_open(content, member, reading, expected), member=member))
+            digest = hashlib.sha256(content.read_at(content.size(), 0)).hexdigest()
+            sources.append(replace(_open(content, member, reading, expected), member=member, member_digest=digest))
         except Unreadable as error:
             error.args = (f"{member} in it cannot be read. {error}",)
             raise

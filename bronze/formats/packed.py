@@ -9,11 +9,11 @@ import zlib
 import pyarrow as pa
 
 from sluice.bronze.formats.records import MAX_TEXT_BYTES, Unreadable, too_large
-from sluice.bronze.sources.listing import is_wanted
 
 ZIP = b"PK\x03\x04"
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
+_JUNK = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|_?SUCCESS$|Thumbs\.db$|desktop\.ini$)|\.(crc|md5|sha256)$")
 _REMARK = re.compile(r"(read_?me|licen[cs]e|manifest)\b", re.IGNORECASE)
 
 
@@ -41,14 +41,20 @@ def members(file: pa.NativeFile) -> dict[str, pa.NativeFile] | None:
                 raise too_large()
             if _WORKBOOK_PARTS.intersection(archive.namelist()):
                 return None
-            found = [each for each in archive.infolist() if not each.is_dir() and is_wanted(each.filename)]
-            found = [each for each in found if not _REMARK.match(os.path.basename(each.filename))] or found
+            found = [each for each in archive.infolist() if not each.is_dir() and not _JUNK.search(each.filename)]
+            # A remark is of another kind than the files with rows. license.csv may well be one of those.
+            kinds = {_kind(each.filename) for each in found if not _REMARK.match(os.path.basename(each.filename))}
+            found = [each for each in found if _kind(each.filename) in kinds] or found
             _require_one_kind([each.filename for each in found])
             return {each.filename: pa.BufferReader(archive.read(each)) for each in sorted(found, key=_name)}
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
         raise Unreadable("It is a zip archive or a workbook that is damaged or cut short. Fetch it again.") from None
     except RuntimeError:
         raise Unreadable("It is a zip archive with a password, or packed in a rare way. Unpack it first.") from None
+
+
+def _kind(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
 
 
 def _name(member: zipfile.ZipInfo) -> str:
@@ -59,7 +65,7 @@ def _require_one_kind(names: list[str]) -> None:
     """A CSV file and a workbook side by side mostly hold the same rows."""
     if not names:
         raise Unreadable("It is a zip archive that holds no file. Export it again.")
-    if len({os.path.splitext(name)[1].lower() for name in names}) > 1 or len(set(names)) < len(names):
+    if len(set(map(_kind, names))) > 1 or len(set(names)) < len(names):
         raise Unreadable("It is a zip archive with files of several kinds, or two of one name. Unpack those with rows.")
 
 

@@ -52,6 +52,7 @@ class Source:
         default_factory=dict
     )  # settings of `read` that it was read with, said or found
     member: str = ""  # its name in a zip archive
+    member_digest: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,21 @@
 """Spreadsheets. A cell that holds a number or a date keeps it, however the sheet shows it."""
 
+import contextlib
 import io
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, load_workbook
 
-from sluice.bronze.formats.non_rows import MAX_TITLE_LINES, could_be_a_row, without_repeated_header, without_totals
+from sluice.bronze.formats.formulas import has_uncomputed_formulas
+from sluice.bronze.formats.non_rows import MAX_TITLE_LINES, could_be_a_row, set_apart, without_repeated_header
 from sluice.bronze.formats.records import Chunk, Expected, NeedsSetting, Source, Unreadable, distinct_names
+from sluice.bronze.formats.totals import without_totals
 from sluice.lakehouse.contract.model import Reading, name_key
 from sluice.lakehouse.tables.arrays import trimmed
 from sluice.lakehouse.wording import counted, first_of
@@ -41,17 +46,23 @@ def read_workbook(content: bytes, reading: Reading, expected: Expected) -> Sourc
         listed, longest = ", ".join(first_of([each.name for each in rivals])), max(rivals, key=lambda e: e.height).name
         message = f"The sheets {listed} could each hold the rows. Set read.sheet to one."
         raise NeedsSetting(message, "sheet", longest, f"Of the sheets {listed}, only {longest} is read.")
+    if has_uncomputed_formulas(content, header.sheet.name):
+        raise Unreadable(
+            "Its formulas were never computed. Open and save it in a spreadsheet program, or write values."
+        )
     names = distinct_names(header.cells) if header.line else _unnamed(header, expected)
     rows = _rows(header.sheet)
     above = [(line, list(map(_text, cells))) for line, cells in itertools.takewhile(lambda r: r[0] < header.line, rows)]
     kept = {line: ",".join(cells) for line, cells in above if could_be_a_row(cells, len(names), len(names))}
     chunks = [_malformed(names, kept)] if kept else []
-    below = (row for row in _rows(header.sheet) if row[0] > header.line)
+    merged = _merged_below(header)
+    below = _unmerged((row for row in _rows(header.sheet) if row[0] > header.line), merged, unclear := list[int]())
     while some := list(itertools.islice(below, _CHUNK_CELLS // len(names))):
-        chunks.append(without_repeated_header(_chunk(names, some, reading), header.cells, ","))
-    chunks = without_totals(chunks, ",")
+        chunk = without_repeated_header(_chunk(names, some, reading), header.cells, ",")
+        chunks.append(set_apart(chunk, pc.is_in(chunk.lines, pa.array(unclear, pa.int64())), ","))
+    chunks, notes = without_totals(chunks, ",")
     titles, others = len(above) - len(kept), [each.sheet.name for each in headers if each is not header]
-    notes = [f"Taken for a title: {counted(titles, 'line')} above the header."] if titles else []
+    notes += [f"Taken for a title: {counted(titles, 'line')} above the header."] if titles else []
     notes += [f"Only the sheet {header.sheet.name} was read, and not {', '.join(first_of(others))}."] if others else []
     return Source(names, lambda _: chunks, names, None, notes, {"sheet": header.sheet.name})
 
@@ -61,12 +72,34 @@ def _sheets(book: CalamineWorkbook, wanted: str | None) -> list[CalamineSheet]:
     chosen = [name for name in names if wanted is None or name_key(name) == name_key(wanted)]
     if wanted and not chosen:
         raise Unreadable(f"It has no sheet {wanted}, but {', '.join(first_of(names))}. Rename one, or mend read.sheet.")
-    return [sheet for name in chosen if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height]
+    return [sheet for name in chosen if (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).height]
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
     rows: Iterator[Row] = enumerate(sheet.iter_rows(preserve_errors=True), 1)
     return ((line, cells) for line, cells in rows if any(not isinstance(c, str) or c.strip() for c in cells))
+
+
+def _merged_below(header: _Header) -> dict[int, list[tuple[int, int]]]:
+    """By first line: the column and the last line of each cell that spans several rows."""
+    found: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    first_column = (header.sheet.start or (0, 0))[1]
+    with contextlib.suppress(CalamineError):  # OpenDocument does not say.
+        for (top, column), (bottom, _) in header.sheet.merged_cell_ranges:
+            found[top + 1] += [(column - first_column, bottom + 1)] if bottom > top else []
+    return found
+
+
+def _unmerged(rows: Iterator[Row], merged: dict[int, list[tuple[int, int]]], unclear: list[int]) -> Iterator[Row]:
+    """Text and dates hold for each row. A number may be an id of each or an amount of all, so those are `unclear`."""
+    spanning: list[tuple[int, int, object]] = []
+    for line, cells in rows:
+        spanning, filled = [each for each in spanning if each[1] >= line], list(cells)
+        for column, _, value in spanning:
+            filled[column] = value
+            unclear += [line] if type(value) in (int, float) else []
+        spanning += ((at, last, cells[at]) for at, last in merged.get(line, ()) if 0 <= at < len(cells))
+        yield line, filled
 
 
 def _find_header(sheet: CalamineSheet, reading: Reading, expected: Expected) -> _Header:

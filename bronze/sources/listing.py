@@ -103,7 +103,7 @@ def _local(root: str, place: str, tell: Tell) -> Iterator[Found]:
     matches = [place] if place == root else glob.glob(place, recursive=True)
     is_in_a_table = functools.cache(lambda at: len(at) > len(root) and (_is_a_table(at) or is_in_a_table(dirname(at))))
     for match in (each.rstrip("/") for each in matches):
-        if is_wanted(match[len(root) + 1 :]) and not is_in_a_table(dirname(match)):
+        if _is_wanted(match[len(root) + 1 :]) and not is_in_a_table(dirname(match)):
             yield from filter(None, map(_look, _walk(match, tell) if os.path.isdir(match) else [match]))
 
 
@@ -123,7 +123,7 @@ def _walk(folder: str, tell: Tell) -> list[str]:
     return paths
 
 
-def is_wanted(relative: str) -> bool:
+def _is_wanted(relative: str) -> bool:
     return not any(_IGNORED.search(part) for part in relative.split("/"))
 
 
@@ -133,7 +133,7 @@ def _remote(root: str, place: str, tell: Tell) -> Iterator[Found]:
     for table in sorted(table for table in tables if _matches(table.split("/")[:-1], pattern)):
         _pass_over(f"{root}/{table[:-1]}", tell)
     for relative, about in listed.items():
-        if is_wanted(relative) and not relative.startswith(tables) and _matches(relative.split("/"), pattern):
+        if _is_wanted(relative) and not relative.startswith(tables) and _matches(relative.split("/"), pattern):
             yield _remote_file(f"{root}/{relative}", about.size, about.mtime_ns)
 
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import re
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ MOST_YEARS_AHEAD = 5  # of a two-digit year, in a column that does not give its 
 _ISO_DAY, _ISO_TIME = r"^\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _ISO_FORMS = {WALL_CLOCK: rf"{_ISO_DAY}({_ISO_TIME})?$", INSTANT: rf"{_ISO_DAY}{_ISO_TIME}(Z|[+-]\d\d:\d\d)$"}
 _TWO_SMALL_NUMBERS = r"^(?:[A-Za-z]+,? )?(?P<first>\d\d?)(?:[/-]|\. ?)(?P<second>\d\d?)(?:[/-]|\. ?)\d\d"
+_THREE_SHORT_NUMBERS = r"^(?P<first>\d\d)[-/.]\d\d[-/.](?P<last>\d\d)(?:$|[ T])"
 _SHORT_YEAR = r"^(?:\d\d?|[A-Za-z]+)[-/. ]+\w+,?[-/. ]+(?P<year>\d\d)(?:$|[ T,])"
 _MONTHS = [
     "january",
@@ -63,6 +64,7 @@ class DateEvidence:
     either_way: int = 0
     first_line: int = 0
     far_years: int = 0
+    ends: tuple[set[int], set[int]] = field(default_factory=lambda: (set(), set()))  # of three short numbers
 
     def add(self, text: pa.Array, lines: pa.Array) -> None:
         self.values += len(text) - text.null_count
@@ -71,6 +73,9 @@ class DateEvidence:
         years = pc.struct_field(pc.extract_regex(text, _SHORT_YEAR), "year").cast(pa.int16())
         last = datetime.now(UTC).year + MOST_YEARS_AHEAD - 2000
         self.far_years += pc.and_(pc.greater(years, last), pc.less(years, 69)).true_count
+        short = pc.extract_regex(text, _THREE_SHORT_NUMBERS).drop_null()
+        for seen, name in zip(self.ends, ("first", "last"), strict=True):
+            seen.update(pc.struct_field(short, name).unique().cast(pa.int8()).to_pylist())
         parts = pc.extract_regex(text, _TWO_SMALL_NUMBERS)
         first, second = (pc.struct_field(parts, name).cast(pa.int8()) for name in ("first", "second"))
         small_first, small_second = pc.less_equal(first, 12), pc.less_equal(second, 12)
@@ -80,6 +85,14 @@ class DateEvidence:
         self.either_way += either_way.true_count
         if either_way.true_count and not self.first_line:
             self.first_line = lines.filter(either_way)[0].as_py()
+
+    @property
+    def may_begin_with_the_year(self) -> bool:
+        """As in 24-03-15 and 24-03-16, which would else be one day of two years."""
+        first, last = self.ends
+        return (
+            0 < len(first) < len(last) and min(first) > 12 and max(first) <= date.today().year % 100 and max(last) < 32
+        )
 
     @property
     def format(self) -> str | None:

@@ -67,6 +67,12 @@ def decide(
 
 def _date_doubts(dates: dict[str, DateEvidence], columns: dict[str, Column]) -> Iterator[Doubt]:
     for name, evidence in dates.items():
+        if evidence.may_begin_with_the_year:
+            message = (
+                f"Column {name} has ambiguous dates like 24-03-15, which may begin with the year or the day. "
+                "Give the column a format such as '%y-%m-%d' or day_first in the contract."
+            )
+            yield Doubt(message, is_most=True)
         if evidence.far_years and not columns[name].first_year:
             message = (
                 f"Column {name} has two-digit years that may lie far ahead or a century back. "

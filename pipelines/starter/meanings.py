@@ -1,5 +1,7 @@
 """What a column's name, or the look of its values, suggests that it holds."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -26,6 +28,10 @@ _CURRENCIES = _vocabulary(
     "AED ARS AUD BDT BGN BHD BRL CAD CHF CLP CNY COP CRC CZK DKK DOP DZD EGP EUR GBP GHS GTQ HKD HRK HUF IDR ILS INR "
     "IQD ISK JOD JPY KES KRW KWD KZT LKR MAD MXN MYR NGN NOK NZD OMR PEN PHP PKR PLN QAR RON RSD RUB SAR SEK SGD THB "
     "TND TRY TWD TZS UAH UGX USD UYU VND XAF XOF ZAR $ € £ ¥ ₹"
+)
+_OTHER_NAMES = _vocabulary(
+    "name city town country region state status category product item customer store shop description title label "
+    "department group kind value user company vendor note comment currency"
 )
 _PERSONAL = _vocabulary(
     "email phone telephone mobile ssn iban passport password secret token cvv cvc pan dob birth birthdate birthday "
@@ -81,11 +87,26 @@ def are_currencies(texts: pa.Array) -> bool:
 def worth_summing(name: str) -> int:
     """Higher for a total than for a part of one, and 0 for an amount such as a unit price."""
     said = words(name)
+    if not {"tax", "vat", "fee", "fees", "tip", "discount", "refund"}.isdisjoint(said):
+        return 0
     return max((len(_TOTALS) - rank for rank, word in enumerate(_TOTALS) if word in said), default=0)
 
 
 def is_sensitive(name: str, texts: pa.Array) -> bool:
-    said = set(words(name))
-    if said & _PERSONAL or any(said & one and said & other for one, other in _PERSONAL_PAIRS):
+    """A nested value is sensitive if any name or text inside it is."""
+    nested = texts.filter(pc.match_substring_regex(texts, r"^[\[{]")).to_pylist()
+    inner = [found for text in nested for found in re.findall(r'"((?:[^"\\]|\\.)*)"(:?)', text)]
+    values = pa.array([text for text, is_a_key in inner if not is_a_key], pa.string())
+    if any(map(_is_personal, {name, *(text for text, is_a_key in inner if is_a_key)})):
         return True
-    return bool(5 * pc.match_substring_regex(texts, _PERSONAL_VALUES).true_count > len(texts))
+    found = (pc.match_substring_regex(each, _PERSONAL_VALUES).true_count for each in (texts, values))
+    return bool(5 * sum(found) > len(texts))
+
+
+def _is_personal(name: str) -> bool:
+    said = {word.removesuffix("s") for word in words(name)} | set(words(name))
+    return bool(said & _PERSONAL) or any(said & one and said & other for one, other in _PERSONAL_PAIRS)
+
+
+def is_a_usual_name(name: str) -> bool:
+    return not (_CODES | _MONEY | _NOT_MONEY | _TIMES | _PERSONAL | _OTHER_NAMES).isdisjoint(words(name))

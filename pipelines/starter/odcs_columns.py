@@ -71,6 +71,8 @@ def _type(name: str, given: Property) -> str | None:
         return "timestamp_ntz" if is_local and not has_a_zone else "timestamp"
     if logical == "number" and (digits := re.fullmatch(r"(?:decimal|num\w+) ?\((\d+)(?:, ?(\d+))?\)", physical)):
         return f"decimal({digits[1]},{digits[2] or 0})"
+    if logical in ("number", "") and re.fullmatch(r"(small)?money|decimal|numeric", physical):
+        return "decimal(19,4)" if "money" in physical else "decimal(38,9)"
     if logical == "number" and not re.match("double|float|real", physical) and meanings.is_money(name):
         return "decimal(18,4)"
     return _LOGICAL.get(logical)

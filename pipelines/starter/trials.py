@@ -11,6 +11,7 @@ from sluice.bronze.values.numbers import NumberSpelling
 from sluice.bronze.values.spellings import Spellings, decide
 from sluice.lakehouse.contract.model import Column
 from sluice.lakehouse.tables.arrays import only_where
+from sluice.pipelines.starter import meanings
 from sluice.pipelines.starter.samples import Sample
 
 NULL_WORDS = ("null", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "\\n", "-", "--")
@@ -59,6 +60,12 @@ class Trials:
             words.append(raw.filter(misfits[-1]) if sample.is_text(key) else pa.array([], pa.string()))
         column = column.model_copy(update={"nulls": sorted(nulls) or None})
         return Trial(column, *map(pa.concat_arrays, (values, misfits, words)))
+
+    def symbols(self, key: str) -> set[str]:
+        """The currency symbols that would be dropped, unless a column tells the currencies apart."""
+        if any(map(meanings.is_currency, (name for sample in self.samples for name in sample.names.values()))):
+            return set()
+        return {numbers.of[key].number.symbol for numbers in self.numbers if key in numbers.of} - {""}
 
     def has_unclear_mark(self, key: str) -> bool:
         return any(key in numbers.of and numbers.of[key].number.mark is None for numbers in self.numbers)

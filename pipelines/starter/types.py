@@ -84,6 +84,12 @@ class Chooser:
         evidence = DateEvidence()
         for sample in (sample for sample in self._trials.samples if sample.is_text(self._key)):
             evidence.add(sample.values[self._key], sample.lines)
+        if evidence.may_begin_with_the_year:
+            doubt = (
+                f"{self._name} has ambiguous dates like 24-03-15, so it stays a string. Make it "
+                "{type: date, format: '%y-%m-%d'}, or give it the format day_first."
+            )
+            return self._string("ambiguous dates: see the note at the top", doubt)
         is_unclear = evidence.either_way and not evidence.format
         form = "day_first" if is_unclear else evidence.format
         trial = self._try(self._time_type(form), form)
@@ -126,6 +132,11 @@ class Chooser:
         is_long = self._count(r"^\d{16,}$") or 2 * self._count(r"^\+\d{8,}$") > len(self._texts)
         if not self._stored and (is_long or meanings.is_code(self._name)):
             return self._string("an id or a code, not a quantity")
+        if len(symbols := self._trials.symbols(self._key)) > 1:
+            why = f"its files have amounts in {' and '.join(sorted(symbols))}, which must not be added up"
+            return self._string(
+                why, f"{self._name} stays a string: {why}. Give each currency a folder, such as currency=USD."
+            )
         numbers = self._try("double")
         if self._trials.has_unclear_mark(self._key) and pc.match_substring_regex(numbers.words, r"\d").true_count:
             doubt = (

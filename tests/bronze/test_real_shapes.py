@@ -7,6 +7,7 @@ import zipfile
 from datetime import date, datetime
 from decimal import Decimal
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -38,6 +39,7 @@ SAME = {
     "zstd": (pa.compress(CLEAN.encode(), "zstd", asbytes=True), {}),
     "zip": (archive(a_csv=CLEAN, README_txt="Hello", __MACOSXa_csv="junk"), {}),
     "zip of two": (archive(a_csv=HEAD + ONE, b_csv=(HEAD + TWO).replace(",", ";")), {}),
+    "zip with odd names and a copy": (archive(_a_csv=HEAD + ONE, license_csv=HEAD + TWO, z_csv=HEAD + TWO), {}),
     "zip of gzip": (archive(a_gz=gzip.compress(CLEAN.encode())), {}),
     "workbook": (workbook(Notes=[["Made by hand"]], Rows=[["Payments"], [], *CELLS]), {}),
     "workbook under another mark": (workbook(Rows=CELLS), {"decimal": ","}),
@@ -74,8 +76,11 @@ def test_it_gives_the_clean_result(tmp_path, name):
         (pa.compress(CLEAN.encode(), "zstd", asbytes=True)[:-5], {}, "cut short"),
         (json.dumps({"id": 7, "payouts": RECORDS}), {}, "Set read.records to payouts"),
         ('{"error": "denied"}', {"records": "rows"}, "no array rows"),
+        (workbook(Jan=[CELLS[0], ["a", "=1+2", None]]), {}, "never computed"),
+        (HEAD + "North,3,\na,1,\nb,2,\nSouth,4,\nc,4,\nGrand Total,7,\n", {}, "pivot table"),
+        (HEAD + "a,1,24-03-15\nb,1,24-03-16\n", {}, "may begin with the year"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_it_is_refused_with_its_cause(tmp_path, content, reading, cause):
     with pytest.raises((Unreadable, MissingColumns), match=cause):
@@ -119,11 +124,37 @@ def test_stray_quotes_swallow_no_row(tmp_path, lines, malformed):
         ("T4,35,2024-03-01", 4),
         ("Total Energies,6,2024-03-01", 4),
         ("Refund,6,", 4),
+        ("Total Energies,7,", 4),
+        ("Total,35,2024-03-01", 3),
+        ("Total,35,3 items", 3),
+        ("Total,35,\nAverage,11.67,", 3),
+        ("North Total,35,\nT4,6,2024-03-01\nSouth Total,6,\nGrand Total,41,", 4),
     ],
 )
 def test_totals_under_any_label_are_no_row(tmp_path, ending, rows):
     text = HEAD + "".join(f"T{n},{amount},2024-03-01\n" for n, amount in enumerate((10, 5, 20))) + ending
     assert sum("_malformed" not in (row["_rescued"] or "") for row in read(tmp_path, text)) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("id,amount,day\nTotal,30,\na,10,2024-03-01\nb,20,2024-03-01\n", 2),
+        ("day,id,amount\n2024-03-01,a,10\n2024-03-02,b,20\n2024-03-03,,30\n", 3),
+        ("id,day,n,amount\nann,2024-03-01,1,10\nbob,2024-03-01,1,12.50\ncat,,2,31\n", 3),
+        ("id,amount,day\nShell,5,2024-03-01\nTotal Energies,5,2024-03-01\nEsso,5,2024-03-01\n", 3),
+    ],
+)
+def test_totals_are_told_from_rows_by_their_sum(tmp_path, text, rows):
+    assert sum("_malformed" not in (row["_rescued"] or "") for row in read(tmp_path, text)) == rows
+
+
+def test_merged_cells(tmp_path):
+    rows = [CELLS[0], ["a", 1, date(2024, 3, 1)], ["b", 2], ["c", 4, date(2024, 3, 2)], ["d", None, date(2024, 3, 2)]]
+    book, content = openpyxl.load_workbook(io.BytesIO(workbook(A=rows))), io.BytesIO()
+    book["A"].merge_cells("C2:C3"), book["A"].merge_cells("B4:B5"), book.save(content)
+    found = [(row["id"], row["day"] and row["day"].day) for row in read(tmp_path, content.getvalue())]
+    assert found == [("a", 1), ("b", 1), ("c", 2), (None, None)]
 
 
 def test_a_word_for_no_value_is_kept_and_a_column_may_have_its_own(tmp_path):

@@ -307,6 +307,32 @@ def test_a_row_is_never_taken_for_the_header(folder, text):
     assert start(folder, a_csv=text)("run").counts[0] == 4
 
 
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("store,2022,2023\na,1200,1300\nb,1400,1500\n", 3),
+        ("product,2024-01-31,2024-02-29\na,1,2\nb,3,4\n", 3),
+        ("Account,12345678,GBP\nDate,Payee,Amount\n2024-03-01,a,1.00\n2024-03-02,b,2.00\n", 3),
+        ("Alice Smith,Oncology\nBob Jones,Cardiology\n", 2),
+        ("Name,City\nAlice,Leeds\nBob,York\n", 2),
+        (archive(a_csv="day,item,amount\n2024-03-01,a,1\n", b_csv="day,amount,item\n2024-03-01,2,b\n"), 3),
+    ],
+    ids=range(6),
+)
+def test_the_header_is_told_from_the_rows(folder, content, columns):
+    feed = start(folder, a_txt=content)
+    assert feed("run").counts[1] == 2 and len(feed.types) == columns
+
+
+def test_nested_personal_values_and_amounts_in_two_currencies(folder):
+    feed = start(
+        folder,
+        a_jsonl='{"buyer": {"card_number": "1"}, "to": ["a@b.org"], "tags": ["x"], "amount": "$1"}',
+        b_jsonl='{"amount": "¥100"}',
+    )
+    assert load_contract(feed.contract).sensitive == ["buyer", "to"] and feed.types["amount"] == "string"
+
+
 def test_it_finds_values_in_paths_and_currencies_by_their_codes(folder):
     for store, day in (("north", 1), ("south", 1), ("south", 2)):
         (folder / f"in/store={store}").mkdir(parents=True, exist_ok=True)
