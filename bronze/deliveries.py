@@ -38,9 +38,9 @@ class NewDeliveries:
     errors: list[SluiceError] = field(default_factory=list)
 
 
-def land_new(run: Run, mode: Proposer, offers: Sequence[Offer]) -> NewDeliveries:
+def land_new(run: Run, mode: Proposer, offers: Sequence[Offer], roots: Sequence[str]) -> NewDeliveries:
     period = run.period.name if run.period else None
-    arrivals = Arrivals(run.ledger, identify(run.contract, run.ledger.deliveries.values(), offers, period))
+    arrivals = Arrivals(run.ledger, identify(run.contract, run.ledger.deliveries.values(), offers, period), roots)
     new = NewDeliveries(arrivals, StoredRows(run, arrivals))
     kept = [] if mode.needs_every_delivery else list(_kept_and_unread(run, arrivals))
     _land(run, mode, new, [*kept, *_unread(run, mode, arrivals, offers)])
@@ -56,13 +56,15 @@ def land_new(run: Run, mode: Proposer, offers: Sequence[Offer]) -> NewDeliveries
 
 def _unread(run: Run, mode: Proposer, arrivals: Arrivals, offers: Sequence[Offer]) -> Iterator[tuple[Offer, Delivery]]:
     taken = set(arrivals.landed)
-    for offer in offers:
+    numbers = {offer.path: next(arrivals.numbers) for offer in offers}
+    # Of a file and its copy, the one under a known name is the delivery: only there can it take another's place.
+    for offer in sorted(offers, key=lambda offer: not arrivals.at(offer.path)):
         sight = arrivals.sights[offer.path]
         known = arrivals.known.get(sight.delivery)
         if sight.delivery in taken or (known and known.rows is not None):
             continue
         new = new_delivery(offer, sight.delivery, run.period.name if run.period else None)
-        new = replace(new, seen=next(arrivals.numbers))
+        new = replace(new, seen=numbers[offer.path])
         if known:
             new = replace(new, raw=known.raw, raw_after=known.raw_after, size=known.size)
         is_retried = known and (_may_be_read_now(run, known) or _is_placed_better(run, known, offer))

@@ -15,18 +15,24 @@ from sluice.lakehouse.ledger.deliveries import Delivery, State
 
 def identify(contract: Contract, known: Iterable[Delivery], offers: Sequence[Offer], period: str | None) -> list[Sight]:
     by_digest: dict[str, list[Delivery]] = defaultdict(list)
-    for delivery in known:
+    last_at: dict[str, str] = {}
+    for delivery in sorted((each for each in known if not each.parent), key=lambda each: each.last_seen):
         by_digest[delivery.digest].append(delivery)
+        last_at[delivery.where] = delivery.delivery
     sights = []
     for offer in offers:
         alike = by_digest[offer.digest]
-        in_place = (each for each in alike if offer.path in (each.path, each.place) and _is_of(each, period))
-        found = next(in_place, None) or next((each for each in alike if _is(contract, each, offer, period)), None)
+        # An empty file that comes again after other bytes is another day's.
+        same = [
+            each for each in alike if period or not is_empty(each) or last_at.get(each.where) in (None, each.delivery)
+        ]
+        in_place = (each for each in same if offer.path in (each.path, each.place) and _is_of(each, period))
+        found = next(in_place, None) or next((each for each in same if _is(contract, each, offer, period)), None)
         if found is None:
             others = hashlib.sha256(repr((offer.digest, offer.name, len(alike))).encode()).hexdigest()
             found = new_delivery(offer, (others if alike else offer.digest)[:16], period)
             alike.append(found)
-        sights.append(Sight(offer.path, offer.name, found.delivery, offer.is_fresh))
+        sights.append(Sight(offer.path, offer.name, found.delivery, offer.is_fresh, offer.is_named))
     return sights
 
 

@@ -22,7 +22,7 @@ def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
     offers = [each for each in found if isinstance(each, Offer)]
     keep_late(run, offers)
     follow_the_columns(run)
-    new = land_new(run, mode, offers)
+    new = land_new(run, mode, offers, source.roots)
     unavailable += _unavailable(run, mode, new.errors)
     arrivals, were_aside = new.arrivals, {each.delivery for each in run.ledger.in_state(*SET_ASIDE)}
     mode.propose(arrivals, new.rows)

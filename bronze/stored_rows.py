@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,11 +10,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sluice.bronze.raw import kept_offer
+from sluice.bronze.sources.files import places_of
+from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse import storage
+from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.arrivals import Arrivals, Evidence
 from sluice.lakehouse.ledger.deliveries import Delivery, State
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.data_files import DataFile
+from sluice.lakehouse.tables.data_files import DataFile, file_digest
 
 if TYPE_CHECKING:
     from sluice.bronze.copies import FileRows
@@ -64,6 +68,15 @@ class StoredRows:
         published = self._in_silver(self._arrivals.stretches(earlier)) if contract.key else []
         question = Question(contract.arrow_schema, contract.key, rows, self._rows(new), published, starts_alike)
         return self._run.engine.each(weigh, [question])[0]
+
+    def lies_elsewhere(self, earlier: Delivery) -> bool:
+        with contextlib.suppress(SluiceError, OSError):
+            files = find_files(places_of(self._run.contract, ""), must_exist=False)
+            others = (
+                each.path for each in files if each.size == earlier.size and each.path not in self._arrivals.sights
+            )
+            return any(file_digest(path) == earlier.digest for path in others if path != earlier.where)
+        return False
 
     def cut(self, new: Delivery, known_rows: int) -> Delivery:
         from sluice.bronze.kinship import Cut, cut

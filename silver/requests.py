@@ -14,6 +14,10 @@ _WAITING = (State.PENDING, *SET_ASIDE)
 
 def withdrawal(ledger: Ledger, note: str | None, tell: Callable[[str], None], name: str) -> Request:
     delivery = ledger.find(name)
+    if delivery.copy_of:
+        raise SluiceError(
+            f"{delivery.label} repeats the delivery {delivery.copy_of}. To take its rows out, name that one."
+        )
     if delivery.state is State.WITHDRAWN:
         tell(f"{delivery.label} is withdrawn already.")
         return Request()

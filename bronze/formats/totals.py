@@ -102,7 +102,7 @@ def _named_totals(table: _Table) -> Iterator[int]:
     def running(name: str) -> np.ndarray:
         amounts = table.amounts(name).copy()
         amounts[places] = 0
-        return np.take(np.concatenate([[0], np.cumsum(amounts), [amounts.sum()]]), bounds + 1)
+        return np.asarray(np.concatenate([[0], np.cumsum(amounts), [amounts.sum()]])[bounds + 1])
 
     for index, row in enumerate(map(table.row, places.tolist()), 1):
         near = np.r_[0, max(index - _NESTED_GROUPS, 0) : index, index + 1, len(bounds) - 1]

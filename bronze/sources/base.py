@@ -35,6 +35,11 @@ class Offer(ABC):
         """Where its very bytes lie, if they might enter bronze as they are."""
         return None
 
+    @property
+    def is_named(self) -> bool:
+        """Whether the user gave this very one, and not a place in which it lies."""
+        return False
+
 
 class Incomplete(SluiceError):
     """A delivery that is still being written."""
@@ -52,6 +57,11 @@ def changed(path: str) -> SluiceError:
 
 
 class Source(ABC):
+    @property
+    def roots(self) -> Sequence[str]:
+        """What stands before the names of its offers."""
+        return ()
+
     @abstractmethod
     def offers(self, lake: Lake, engine: Engine, author: Author) -> Sequence[Offer | SluiceError]:
         """In order of arrival. An error stands in for a delivery that cannot be had now."""

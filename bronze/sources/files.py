@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from sluice.bronze.sources.base import Incomplete, Offer, Source, changed
-from sluice.bronze.sources.listing import Found, Tell, find_files, is_being_written
+from sluice.bronze.sources.listing import Found, Tell, find_files, fixed_part, is_being_written
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.loading import beside
 from sluice.lakehouse.contract.model import Contract
@@ -36,6 +36,11 @@ class Sighting:
 @dataclass(frozen=True)
 class FileOffer(Offer):
     found: Found
+    was_given: bool
+
+    @property
+    def is_named(self) -> bool:
+        return self.was_given
 
     def open(self) -> pa.NativeFile:
         return storage.open_file(self.path)
@@ -51,6 +56,12 @@ class FileOffer(Offer):
 @dataclass(frozen=True)
 class Files(Source):
     files: Sequence[Found]
+    places: Sequence[str] = ()
+    are_given: bool = False  # by the user, and not by the contract
+
+    @property
+    def roots(self) -> list[str]:
+        return [f"{fixed_part(place)}/" for place in self.places]
 
     def offers(self, lake: Lake, engine: Engine, author: Author) -> list[Offer | SluiceError]:
         records = Records(lake.sightings, Sighting)
@@ -67,9 +78,12 @@ class Files(Source):
         ]
         if lasting:
             records.append(author, lasting)
+        given = set(self.places if self.are_given else ())
         digests = ((file, read.get(file) or seen[file.path, file.stamp]) for file in self.files)
         return [
-            FileOffer(file.path, file.name, digest, file in read, file) if isinstance(digest, str) else digest
+            FileOffer(file.path, file.name, digest, file in read, file, file.path in given)
+            if isinstance(digest, str)
+            else digest
             for file, digest in digests
         ]
 
@@ -84,7 +98,7 @@ def files_of(contract: Contract, period: Period | None, places: Sequence[str], t
     files = find_files(located, must_exist=bool(places), tell=tell)
     if period and not files:
         raise SluiceError(f"No file found for {period.name} in {', '.join(located)}. Check the path.")
-    return Files(files)
+    return Files(files, located, bool(places))
 
 
 def places_of(contract: Contract, period: str, places: Sequence[str] = ()) -> list[str]:

@@ -22,7 +22,7 @@ from sluice.lakehouse.errors import SluiceError
 # Markers, hidden files, and the names that tools use while they write.
 _IGNORED = re.compile(
     r"^[._]|^~\$|~$|^(thumbs\.db|desktop\.ini|success)$|\._copying_$"
-    r"|\.(tmp|temp|part|partial|filepart|crdownload|download|inprogress|swp|lock|crc|done|ok|ready|md5|sha256)$",
+    r"|\.(tmp|temp|part|partial|filepart|crdownload|download|inprogress|swp|bak|orig|lock|crc|done|ok|ready|md5|sha256)$",
     re.IGNORECASE,
 )
 _WILDCARD = re.compile(r"[*?\[]")
@@ -38,6 +38,10 @@ class Found:
     changed_at: float
     name: str = ""  # its path from the folder that was given
 
+    @property
+    def size(self) -> int:
+        return int(self.stamp.partition(":")[0])
+
     def confirm_unchanged(self) -> None:
         if (now := _look(self.path)) is None or now.stamp != self.stamp:
             raise changed(self.path)
@@ -49,8 +53,7 @@ def find_files(places: Iterable[str], must_exist: bool, tell: Tell = lambda _: N
     for place in places:
         about = storage.info(place)
         is_pattern = about.type == FileType.NotFound and bool(_WILDCARD.search(place))
-        root = (_WILDCARD.split(place)[0] if is_pattern else place).rpartition("/")[0]
-        root = place if about.type == FileType.Directory else root
+        root = fixed_part(place) if is_pattern else place.rpartition("/")[0] if about.is_file else place
         if not about.is_file and _is_a_table(root):
             raise SluiceError(
                 f"{root} is a Delta table, whose files are not its rows. Export it to Parquet, and give that."
@@ -63,11 +66,17 @@ def find_files(places: Iterable[str], must_exist: bool, tell: Tell = lambda _: N
             listed = list((_remote if storage.is_remote(place) else _local)(root, place, tell))
         if must_exist and not listed and about.type != FileType.Directory:
             raise SluiceError(f"No file found at {place}. Check the path.")
-        if not listed and not storage.exists(absent := root if is_pattern else place):
-            tell(f"warning: The source {absent} does not exist. If files are due, check the path and its mount.")
+        if not listed and not storage.exists(root):
+            tell(f"warning: The source {root} does not exist. If files are due, check the path and its mount.")
         for file in sorted(listed, key=lambda file: file.path):
             found.setdefault(file.path, replace(file, name=file.path[len(root) + 1 :]))
     return list(found.values())
+
+
+def fixed_part(place: str) -> str:
+    """A glob's folder, or the place itself."""
+    fixed, *rest = _WILDCARD.split(place)
+    return fixed.rpartition("/")[0] if rest else place
 
 
 def _is_a_table(folder: str) -> bool:

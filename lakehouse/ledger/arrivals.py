@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, Protocol
 
-from sluice.lakehouse import storage
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State, stretches_of
 
@@ -20,6 +19,7 @@ class Sight:
     name: str
     delivery: str
     is_fresh: bool = False  # no earlier run saw it there
+    is_named: bool = False  # the user gave this very file
 
 
 class Kinship(Enum):
@@ -45,18 +45,22 @@ class Rows(Protocol):
     def weigh(self, earlier: Delivery, new: Delivery) -> Evidence | None:
         """None if the earlier one has no row that can be read."""
 
+    def lies_elsewhere(self, earlier: Delivery) -> bool:
+        """Whether its bytes are in a part of the contract's source that this run is not given."""
+
     def cut(self, new: Delivery, known_rows: int) -> Delivery:
         """The same delivery without its first rows. It must have landed in this run."""
 
 
 class Arrivals:
-    def __init__(self, ledger: Ledger, sights: Iterable[Sight] = ()) -> None:
+    def __init__(self, ledger: Ledger, sights: Iterable[Sight] = (), roots: Iterable[str] = ()) -> None:
+        """`roots` are the folders that the run is given, also if they are empty or missing."""
         self.ledger, self.sights = ledger, {sight.path: sight for sight in sights}
         self.changed: dict[str, Delivery] = {}
         self.known = ChainMap(self.changed, ledger.deliveries)
         self.landed: list[str] = []  # read in this run, with or without success
         self.numbers = itertools.count(ledger.next_arrival)
-        self.roots = {sight.path.removesuffix(sight.name) for sight in self.sights.values()}
+        self.roots = {sight.path.removesuffix(sight.name) for sight in self.sights.values()} | set(roots)
         self._by_place: dict[str, set[str]] = defaultdict(set)
         self._by_name: dict[str | None, set[str]] = defaultdict(set)
         for delivery in ledger.deliveries.values():
@@ -84,13 +88,13 @@ class Arrivals:
         """Where that name was last seen in a folder that this run is not given."""
         found = (self.known[name] for name in self._by_name.get(sight.name, ()))
         found = (each for each in found if each.name == sight.name and each.root not in self.roots)
+        found = (each for each in found if each.where != sight.path)
         last = max(found, key=lambda each: each.last_seen, default=None)
         return last.where if last else None
 
-    def has_moved(self, place: str, to: Sight) -> bool:
-        """Whether the folder in which that name lay is gone, or is the same one by another path."""
-        root = place.removesuffix(to.name).rstrip("/")
-        return not storage.exists(root) or storage.real(root) == storage.real(to.path.removesuffix(to.name))
+    def move_all(self, place: str, to: Sight) -> None:
+        for each in self.at(place):
+            self.change(each, place=to.path, name=to.name)
 
     def change(self, delivery: Delivery, **changes: Any) -> Delivery:
         self.changed[delivery.delivery] = new = replace(delivery, **changes)

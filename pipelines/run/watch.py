@@ -121,7 +121,7 @@ class Watcher:
         summary = execute(
             contract,
             Command.WATCH,
-            lambda run: run_layers(run, Files(ready)),
+            lambda run: run_layers(run, Files(ready, self._sources())),
             self._options,
             self._reporter,
             self._engine,

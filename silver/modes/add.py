@@ -2,29 +2,41 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from sluice.lakehouse.contract.model import SameName
 from sluice.lakehouse.gates import SAME_NAME, GateScope, ScopeKind
 from sluice.lakehouse.ledger.arrivals import Arrivals, Rows, Sight
 from sluice.lakehouse.ledger.deliveries import Delivery, State
 from sluice.silver.modes.base import Group, LoadMode, Request
 from sluice.silver.modes.known_names import KnownNames
-from sluice.silver.modes.moves import follow_moves
+from sluice.silver.modes.moves import Moves
 
 
 class AddMode(LoadMode):
     needs_every_delivery = gates_hold_for_good = False
 
     def propose(self, arrivals: Arrivals, rows: Rows) -> None:
-        follow_moves(arrivals, rows)
-        names, landed = KnownNames(self.run, arrivals, rows), set(arrivals.landed)
-        due = [*self._released(arrivals), *(arrivals.known[name] for name in landed)]
+        moves, names, landed = (
+            Moves(self.run, arrivals, rows),
+            KnownNames(self.run, arrivals, rows),
+            set(arrivals.landed),
+        )
+        moves.follow()
+        due = [*self._released(arrivals), *(e for name in landed if (e := arrivals.known[name]).state is State.PENDING)]
         for sight in arrivals.sights.values():
             if (delivery := arrivals.delivery_at(sight.path)) and delivery.delivery not in landed:
                 due += self._seen_again(arrivals, names, delivery, sight)
+                if sight.is_fresh and delivery.state is State.ACCEPTED and delivery.where != sight.path:
+                    redundant = names.makes_redundant(delivery, sight.path)
+                    self._let_go(arrivals, [] if redundant and redundant[-1].delivery in moves.lying else redundant)
         for name in dict.fromkeys(each.delivery for each in sorted(due, key=lambda each: each.last_seen)):
-            if (delivery := arrivals.known[name]).rows is not None and not delivery.copy_of:
-                if delivery.state is not State.ACCEPTED:
-                    names.decide(delivery)
+            if (delivery := arrivals.known[name]).state is not State.ACCEPTED and delivery.rows is not None:
+                names.decide(delivery)
+            if delivery.rows is not None:
                 names.clear_the_way_for(arrivals.known[name])
+
+    def _let_go(self, arrivals: Arrivals, deliveries: Sequence[Delivery]) -> None:
+        for each in (each for each in deliveries if each.state is State.ACCEPTED):
+            arrivals.change(each, leaving=True)
 
     def _released(self, arrivals: Arrivals) -> Iterator[Delivery]:
         """Those held for their name, once it is said what they mean, or both files lie side by side."""
@@ -47,9 +59,12 @@ class AddMode(LoadMode):
         if may_return and (old.where == sight.path or names.successor_of(old) in here):
             yield arrivals.see(old, sight)
         elif grown := [each for each in later if each.extends == old.delivery and each.is_current]:
-            command = self.run.command_line("withdraw", grown[0].delivery, "--note", "WHY")
+            if (self.run.same_name or self.run.contract.same_name) is SameName.REPLACES:
+                self._let_go(arrivals, grown)
+                return
             self.run.tell(
-                f"warning: {sight.path} is shorter than it was. The rows that it lost stay, unless: {command}"
+                f"warning: {sight.path} is shorter than it was. The rows that it lost stay. "
+                "To take them out, run again with --same-name replaces."
             )
         elif later and old.state is State.ACCEPTED:
             for each in (each for each in later if each.state is State.PENDING and old.delivery in each.replaces):
@@ -78,6 +93,7 @@ class AddMode(LoadMode):
     def displaced(self, files: Sequence[Delivery], request: Request) -> Mapping[str, str]:
         arriving = {each.delivery for each in request.arriving}
         causes = {old: f"{e.delivery} took its place." for e in files if e.delivery in arriving for old in e.replaces}
+        causes |= {each.delivery: "Its file now holds other rows." for each in files if each.leaving}
         # Rows by which the replaced file has grown since go with it.
         for each in sorted(files, key=lambda each: each.skips):
             if each.extends in causes and each.delivery not in arriving:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import SameName
 from sluice.lakehouse.gates import SAME_NAME
-from sluice.lakehouse.ledger.arrivals import Arrivals, Evidence, Kinship, Rows
+from sluice.lakehouse.ledger.arrivals import Arrivals, Evidence, Kinship, Rows, Sight
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.wording import counted
@@ -23,27 +24,34 @@ class KnownNames:
 
     def decide(self, new: Delivery) -> None:
         """Proposes it, or holds it."""
-        own = self.successor_of(new) or self._newest_before(new)
-        earlier = own or self._in_another_folder(new)
+        earlier = self.successor_of(new) or self._newest_before(new) or self._in_another_folder(new)
         says_something = new.rows or self._stated is SameName.REPLACES
         evidence = self._rows.weigh(earlier, new) if earlier and says_something else None
         if not (earlier and evidence):
             self._add(new)
         elif evidence.kinship is Kinship.GREW and new.delivery in self._arrivals.landed:
             self._extend(earlier, new, evidence)
-        elif (meaning := self._meaning(evidence.kinship, is_in_another_folder=not own)) is SameName.ADDS:
+        elif new.raw_after == earlier.delivery:  # It was read while its last line was being written.
+            self._replace(earlier, new)
+        elif (meaning := self._meaning(evidence.kinship, earlier, new)) is SameName.ADDS:
             self._add(new)
         elif meaning is SameName.REPLACES:
             self._replace(earlier, new)
         else:
             self._hold(new, earlier, _unclear(evidence))
 
-    def _meaning(self, kinship: Kinship, is_in_another_folder: bool) -> SameName | None:
-        if is_in_another_folder:
-            # Folders by day, or by sender, reuse names too. Only what looks like a correction is in doubt there.
-            return self._stated if kinship is Kinship.CORRECTS else SameName.ADDS
+    def _meaning(self, kinship: Kinship, earlier: Delivery, new: Delivery) -> SameName | None:
         had_no_keys = self._run.contract.key and kinship is Kinship.OTHER_ROWS
-        return self._stated or _PROVEN.get(Kinship.OTHER_KEYS if had_no_keys else kinship)
+        proven = _PROVEN.get(Kinship.OTHER_KEYS if had_no_keys else kinship)
+        meaning = self._stated or proven
+        if earlier.where == new.where:
+            return SameName.ADDS if meaning is not SameName.ADDS and self._rows.lies_elsewhere(earlier) else meaning
+        if not storage.exists(earlier.root):
+            # That folder was moved, or was another day's. So the contract's word alone takes no rows out.
+            return None if meaning is SameName.REPLACES and meaning not in (proven, self._run.same_name) else meaning
+        # Folders by day, or by sender, reuse names too. Only what looks like a correction is in doubt there.
+        is_in_doubt = proven is SameName.REPLACES and self._stated is not SameName.ADDS
+        return self._run.same_name if is_in_doubt else SameName.ADDS
 
     def bring_back(self, old: Delivery) -> None:
         """In place of what corrected it, and else beside what is there."""
@@ -95,9 +103,19 @@ class KnownNames:
         return next((each for each in self._currents(new, place)[::-1] if each.last_seen < new.last_seen), None)
 
     def _in_another_folder(self, new: Delivery) -> Delivery | None:
-        sight = self._arrivals.sights.get(new.where)
-        place = sight and len(self._arrivals.at(new.where)) == 1 and self._arrivals.other_place_of(sight)
+        place = self._arrivals.other_place_of(Sight(new.where, new.name or "", new.delivery))
         return self._newest_before(new, place) if place else None
+
+    def _take_the_name_of(self, earlier: Delivery, new: Delivery) -> None:
+        if earlier.where != new.where and earlier.name == new.name:
+            self._arrivals.move_all(earlier.where, Sight(new.where, new.name or "", new.delivery))
+
+    def makes_redundant(self, known: Delivery, path: str) -> list[Delivery]:
+        """The file at a path, if it was overwritten by its next version, whose copy has entered under another name."""
+        earlier = next(reversed(self._currents(known, path)), None)
+        is_older = earlier and earlier.state is State.ACCEPTED and earlier.last_seen < known.last_seen
+        is_covered = earlier and is_older and self._stated is not SameName.ADDS and self._covers(earlier, known)
+        return self._arrivals.stretches(earlier) if earlier and is_covered else []
 
     def _add(self, new: Delivery) -> None:
         newer = [each for each in self._currents(new) if each.last_seen > new.last_seen]
@@ -111,9 +129,11 @@ class KnownNames:
         if newer and self._stated:
             self._give_way(new, newer[-1])
         else:
-            self._propose(new, earlier)
+            self._take_the_name_of(earlier, new)
+            self._propose(new, self._arrivals.known[earlier.delivery])
 
     def _extend(self, earlier: Delivery, new: Delivery, evidence: Evidence) -> None:
+        self._take_the_name_of(earlier, new)
         new = replace(self._rows.cut(new, evidence.known_rows), extends=earlier.delivery)
         self._run.tell(f"{new.label} grew by {counted(new.rows or 0, 'row')}. The others are not added again.")
         self._arrivals.propose(new, replaces=[])
@@ -133,7 +153,8 @@ class KnownNames:
 
     def _hold(self, new: Delivery, other: Delivery, why: str) -> None:
         cause = f"It has the name of the delivery {other.delivery}. {why} {WAYS_OUT}"
-        self._arrivals.change(new, state=State.HELD, stopped_by=[SAME_NAME], cause=cause, replaces=[other.delivery])
+        if new.state is not State.HELD or new.cause != cause or not self._arrivals.sights:
+            self._arrivals.change(new, state=State.HELD, stopped_by=[SAME_NAME], cause=cause, replaces=[other.delivery])
 
     def clear_the_way_for(self, new: Delivery) -> None:
         """What was set aside under its name gives way if it was sent again. Another day's file stays, and is named."""

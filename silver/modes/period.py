@@ -28,6 +28,14 @@ class PeriodMode(LoadMode):
         for path, sight in arrivals.sights.items():
             delivery = arrivals.delivery_at(path)
             assert delivery
+            if delivery.state is State.WITHDRAWN and delivery.period == run.period.name:
+                command = run.command_line("withdraw", delivery.delivery, "--undo", "--note", "WHY")
+                ending = (
+                    "enters again, since it was named" if sight.is_named else f"stays out. To bring it back: {command}"
+                )
+                run.tell(f"warning: {path} was withdrawn, and {ending}")
+                if not sight.is_named:
+                    continue
             if (first := given.setdefault(delivery.delivery, path)) != path:
                 run.tell(f"{path} holds the same rows as {first}: given twice, they count once.")
             elif delivery.state is State.ACCEPTED and delivery.period != run.period.name:

@@ -77,6 +77,18 @@ def test_a_replaced_or_withdrawn_file_of_a_period_comes_back(feed):
     feed("audit verify")
 
 
+def test_a_withdrawn_file_stays_out_when_its_period_runs_again(feed):
+    feed.land("jan/a.csv", "day,n\n2024-01-01,1\n")
+    test = feed.land("jan/test.csv", "day,n\n2024-01-02,900\n")
+    command = "run", "--period", "2024-01", "--files", test.parent
+    feed(*command)
+    feed("withdraw", "test.csv", *NOTE)
+    assert "stays out" in feed(*command).err and feed.column("gold/total", "n") == [1]
+    feed.land("jan/a.csv", "day;n\n2024-01-01;1\n").rename(test.with_name("saved.csv"))
+    feed(*command)
+    assert "name that one" in feed("withdraw", "saved.csv", *NOTE, expect=1).err
+
+
 def test_a_day_may_be_cut_in_the_zone_of_its_column(tmp_path):
     columns = "{at: {type: timestamp, zone: America/Los_Angeles}}"
     feed = Feed(tmp_path, f"feed: f\nperiod: {{column: at, every: day}}\ncolumns: {columns}\n")

@@ -61,6 +61,7 @@ class Machine(RuleBasedStateMachine):
         self.feed, self.model = Feed(Path(tempfile.mkdtemp()), CONTRACT + self.more), Model("key:" in self.more)
         self.extras, self.format, self.zone = 0, "day_first", "UTC"
         self.was_published, self.have_left, self.withdrawn = {}, 0, []
+        self.is_count_exact = True
 
     def teardown(self):
         try:
@@ -164,6 +165,8 @@ class Machine(RuleBasedStateMachine):
         # A period that a withdrawal left without any key would stop the change.
         self.do(crash, "silver", *self.spared)
         self.do(None, "gold")
+        # Between the two layers, silver held what gold then stopped again.
+        self.is_count_exact = not any("output." in "".join(gates) for _, _, gates in self.ledger().values())
 
     @invariant()
     def tables_equal_the_model(self):
@@ -183,4 +186,6 @@ class Machine(RuleBasedStateMachine):
     def every_row_that_left_was_announced(self):
         published = self.model.published()
         self.have_left, self.was_published = self.have_left + len(self.was_published.keys() - published), published
-        assert not self.model.current or sum(self.feed.column("ledger/runs", "rows_left")) == self.have_left
+        announced = sum(self.feed.column("ledger/runs", "rows_left"))
+        assert announced == self.have_left if self.is_count_exact else announced >= self.have_left
+        self.have_left, self.is_count_exact = announced, True

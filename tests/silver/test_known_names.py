@@ -13,8 +13,12 @@ KEYED = KEYLESS + "key: [id]\n"
 CAPPED = "gates: {input.cap: {measure: 'coalesce(max(n), 0)', max: 100}}\n"
 
 
+def text_of(rows):
+    return "id,n\n" + "".join(f"{row[0]},{row[1:]}\n" for row in rows.split())
+
+
 def send(feed, rows, *arguments, name="export.csv", expect=0):
-    feed.land(name, "id,n\n" + "".join(f"{row[0]},{row[1:]}\n" for row in rows.split()))
+    feed.land(name, text_of(rows))
     return feed.run(*arguments, expect=expect)
 
 
@@ -140,9 +144,9 @@ def test_a_file_that_grows_keeps_its_ids_and_is_judged_and_withdrawn_as_a_whole(
 
 def test_files_that_grow_in_one_run_are_each_measured_whole(tmp_path):
     feed = Feed(tmp_path, KEYLESS + "gates: {input.volume: {measure: count(*), max: 2}}\n")
-    for first, second in (("a1", "x1\ny,2"), ("a1\nb,2", "x1\ny,2\nz,3")):
+    for first, second in (("a1", "x1 y2"), ("a1 b2", "x1 y2 z3")):
         for name, rows in (("1.csv", first), ("2.csv", second)):
-            feed.land(name, f"id,n\n{rows[0]},{rows[1:]}\n")
+            feed.land(name, text_of(rows))
         feed.run()
     assert silver(feed) == "a1 b2 x1 y2" and len(held(feed)) == 1
 
@@ -167,6 +171,71 @@ def test_a_name_outlasts_a_folder_that_moves_as_the_file_changes(tmp_path, move)
     feed.landing = moved
     send(feed, "a1 b9", name="eu/x.csv")
     assert silver(feed) == "a1 b9 c1 d2"
+
+
+@pytest.mark.parametrize("runs_between", [False, True])
+@pytest.mark.parametrize(("contract", "rows"), [(KEYLESS, "a1 b2 c3"), (KEYLESS, "a1 b9"), (KEYED, "a1 b9")])
+def test_an_archived_copy_of_the_next_version_is_that_version(tmp_path, contract, rows, runs_between):
+    feed = Feed(tmp_path, contract)
+    send(feed, "a1 b2")
+    feed.land("archive/copy.csv", text_of(rows))
+    if runs_between:
+        feed.run()
+    send(feed, rows)
+    assert silver(feed) == rows
+    feed("audit verify")
+
+
+def test_backups_of_a_file_that_grows_or_is_corrected_count_for_nothing(tmp_path):
+    feed = Feed(tmp_path, KEYLESS)
+    send(feed, "a1 b2")
+    feed.land("export - Copy.csv", text_of("a1 b2"))
+    send(feed, "a1 b2 c3")
+    feed.land("between.csv", text_of("a1 b2 c3 d4"))
+    send(feed, "a1 b2 c3 d4 e5")
+    feed.land("export.csv.bak", text_of("a1 b2 c3 d4 e5"))
+    assert silver(feed) == "a1 b2 c3 d4 e5"
+    send(feed, "a1 b2 c3 d4 e9")
+    assert silver(feed) == "a1 b2 c3 d4 e9"
+
+
+def test_a_line_that_was_read_half_written_is_completed(tmp_path):
+    feed = Feed(tmp_path, KEYLESS + "same_name: adds\n")
+    feed.land("export.csv", "id,n\na,1\nb,2")
+    feed.run()
+    send(feed, "a1 b200 c3")
+    assert silver(feed) == "a1 b200 c3"
+
+
+def test_snapshots_that_shrink_or_are_empty_replace_each_time(tmp_path):
+    feed = Feed(tmp_path, KEYLESS + "same_name: replaces\n")
+    for rows in ("a1", "", "b2", "b2 c3", "b2 c3 d4", "b2", "", "b2 c3"):
+        send(feed, rows)
+        assert silver(feed) == rows
+    feed("audit verify")
+
+
+def test_a_folder_that_is_gone_is_not_replaced_by_another_on_the_contracts_word(tmp_path):
+    feed = Feed(tmp_path, KEYLESS + "same_name: replaces\nsource: [landing/north, landing/south]\n")
+    feed.land("north/x.csv", text_of("a1 b2"))
+    feed("run")
+    shutil.rmtree(feed.landing / "north")
+    feed.land("south/x.csv", text_of("a1 b9"))
+    feed("run")
+    shutil.rmtree(feed.landing / "south")
+    feed.landing = tmp_path / "west"
+    send(feed, "e5", name="x.csv", expect=2)
+    assert feed.run().summary["deliveries"] == [] and silver(feed) == "a1 a1 b2 b9"
+    feed("silver", "--same-name", "adds")
+    assert silver(feed) == "a1 a1 b2 b9 e5"
+
+
+def test_a_move_within_the_source_is_seen_by_a_run_for_one_file(tmp_path):
+    feed = Feed(tmp_path, KEYLESS + "same_name: replaces\nsource: landing\n")
+    send(feed, "a1")
+    (feed.landing / "export.csv").rename(feed.landing / "monday.csv")
+    feed("run", "--files", feed.land("export.csv", text_of("b2")))
+    assert silver(feed) == "a1 b2"
 
 
 def test_other_folders_may_use_the_same_name(tmp_path):
