@@ -25,17 +25,23 @@ class Suspect:
     def last_step(self, ledger: Ledger) -> Suspect:
         """Where silver took several changes before gold saw any, the one before the last may be good."""
         since: dict[str, Delivery] = {}
+        was_in_silver: dict[str, bool] = {}
         for event in ledger.events:
-            if event.delivery not in since or since[event.delivery].state is not event.state:
-                since[event.delivery] = event
+            if (before := since.get(event.delivery)) is None or before.state is not event.state:
+                since[event.delivery], was_in_silver[event.delivery] = (
+                    event,
+                    bool(before and before.state is State.ACCEPTED),
+                )
         files = [each for each in (*self.came, *self.went) if not each.parent]
         if not files:
             return self
         last = max((since[each.delivery] for each in files), key=lambda event: event.event)
         then = [each for each in since.values() if each.recorded_at == last.recorded_at and not each.parent]
         here = [ledger.deliveries[e.delivery] for e in then if _line_of(ledger, e) == _line_of(ledger, last)]
-        came, went = ([each for each in here if each.state is state] for state in (State.ACCEPTED, State.SUPERSEDED))
-        return self if {each.delivery for each in here} == {each.delivery for each in files} else Suspect(came, went)
+        came = [each for each in here if each in self.came]
+        went = [each for each in here if each.state is State.SUPERSEDED and was_in_silver[each.delivery]]
+        is_all = {each.delivery for each in (*came, *went)} == {each.delivery for each in files}
+        return self if is_all or not (came or went) else Suspect(came, went)
 
     @property
     def label(self) -> str:

@@ -94,6 +94,16 @@ def test_what_it_replaced_comes_back_with_its_keys_and_corrections(feed):
     assert revenue(feed) == {1: 999, 2: 50}
 
 
+def test_of_two_versions_that_wait_neither_displaces_the_published_one(feed):
+    land(feed, "1.csv", ("a", 1, 1))
+    feed.run()
+    for amount in (998, 999):
+        land(feed, "1.csv", ("a", 1, amount))
+        feed("bronze", "--files", feed.landing)
+    assert feed.run(expect=2).summary["counts"]["left"] == 0
+    assert feed.column("silver", "amount") == [1] and revenue(feed) == {1: 1}
+
+
 def test_one_that_a_later_one_makes_good_is_not_held(feed):
     land(feed, "1.csv", ("a", 1, 10, 0))
     land(feed, "2.csv", BAD["an error"])

@@ -96,7 +96,11 @@ class Model:
 
     def correct(self, chosen, amount):
         rows = [row._replace(amount=amount) for _, _, row in chosen]
-        self.add(Delivery(rows, chosen[0][0], corrects=[position for _, position, _ in chosen]))
+        parent, positions = chosen[0][0], [position for _, position, _ in chosen]
+        # The same edits of the same rows are one correction, whose own rows stay as stewards left them.
+        correction = self.by_rows.setdefault((parent, *positions, amount), Delivery(rows, parent, corrects=positions))
+        self.left = [each for each in self.left if each is not correction]
+        self.add(correction)
 
     def is_free(self, key):
         return not self.has_a_key or all(row.key != key for row in self.silver())
