@@ -109,7 +109,8 @@ def _expected(columns: dict[str, Column], path: str) -> Expected:
     from_path = path_values(path, columns)
     names = [name for name, column in columns.items() if name not in from_path and not column.from_path]
     least = max((at for at, name in enumerate(names, 1) if not columns[name].optional), default=1)
-    return Expected(Matcher(columns).count, names, least)
+    required = sum(not columns[name].optional for name in names)
+    return Expected(Matcher(columns).count, names, least, max(required, len(names) // 2 + 1, 2))
 
 
 def _missing(

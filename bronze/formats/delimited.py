@@ -8,7 +8,7 @@ import contextlib
 import csv
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,7 +68,7 @@ def _trips_over_escapes(source: Source) -> bool:
 
 
 def _read(text: bytes, reading: Reading, expected: Expected) -> Source:
-    header = _find_header(text, expected.score, reading.escape, MAX_TITLE_LINES if reading.header else 1)
+    header = _find_header(text, expected, reading.escape, MAX_TITLE_LINES if reading.header else 1)
     if not reading.header and 2 * expected.score(header.cells) <= len(expected.names):
         header = _stand_in(text, expected, reading.escape)
     if not header.cells:
@@ -114,7 +114,7 @@ def _only_real_escapes(line: str, escape: str, delimiter: str) -> str:
     return re.sub(pattern, lambda found: found[0] if found[1] else escape * 2, line)
 
 
-def _find_header(text: bytes, score: Callable[[Sequence[str]], float], escape: str | None, most: int) -> _Header:
+def _find_header(text: bytes, expected: Expected, escape: str | None, most: int) -> _Header:
     best, best_score, start = _Header([], ",", 0, 0, 0), (-1.0, 0), 0
     for number, line in enumerate(_lines(text, 0, most), 1):
         if len(line) > MAX_LINE_BYTES:
@@ -122,10 +122,12 @@ def _find_header(text: bytes, score: Callable[[Sequence[str]], float], escape: s
         for delimiter in (mark for mark in _DELIMITERS if mark == "," or mark.encode() in line):
             cells, lines, size = _record(text, start, delimiter, escape) or ([], 0, 0)
             # Of equal lines the first wins. Within a line, the separator that splits it most.
-            rank = score(cells[: MAX_COLUMNS + 1]), len(cells)
+            rank = expected.score(cells[: MAX_COLUMNS + 1]), len(cells)
             if any(cells) and (rank[0] > best_score[0] or (best.line == number and rank > best_score)):
                 named = max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
                 best, best_score = _Header(cells, delimiter, number + lines - 1, start + size, named), rank
+        if best_score[0] >= expected.enough and number > best.line + 2:
+            break
         start += len(line)
     return best
 

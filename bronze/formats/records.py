@@ -62,6 +62,7 @@ class Expected:
     score: Callable[[Sequence[str]], float]  # how much these cells look like the header
     names: Sequence[str] = ()  # of the cells, where there is no header
     least: int = 0  # how many of those a row must have
+    enough: float = float("inf")  # a score that no title has, so that the search for the header may end
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -42,9 +42,9 @@ class _Row:
 def without_totals(chunks: list[Chunk], separator: str) -> tuple[list[Chunk], list[str]]:
     """With a note that names their lines."""
     table = _Table(chunks)
-    closing = [row for row in map(table.row, range(max(table.size - _CLOSING_ROWS, 0), table.size)) if row.numbers]
+    closing = [row for row in table.rows(table.size - _CLOSING_ROWS, table.size) if row.numbers]
     # A file with totals anywhere has some at its start or its end, so the others are spared the search.
-    edge = [*closing, *map(table.row, range(min(table.size, 2)))]
+    edge = [*closing, *table.rows(0, 2)]
     is_named = any(re.search(_SAYS_TOTAL, text) for row in edge for text in row.labels.values())
     totals = set(_named_totals(table)) if is_named else set()
     totals |= set(_closing_totals(table, closing, totals))
@@ -63,21 +63,32 @@ class _Table:
     def __init__(self, chunks: Sequence[Chunk]) -> None:
         self._chunks, self.names = chunks, list(chunks[0].columns) if chunks else []
         self.size = sum(len(chunk.lines) for chunk in chunks)
-        self.column, self.amounts = functools.cache(self._column), functools.cache(self._amounts)
+        self._amounts: dict[str, np.ndarray] = {}
 
-    def _column(self, name: str) -> pa.ChunkedArray:
+    def column(self, name: str) -> pa.ChunkedArray:
         return pa.chunked_array([chunk.cells(name) for chunk in self._chunks], pa.string())
 
-    def row(self, at: int) -> _Row:
-        cells = {name: text for name in self.names if (text := (self.column(name)[at].as_py() or "").strip())}
+    def rows(self, start: int, end: int) -> list[_Row]:
+        start = max(start, 0)
+        columns = [self.column(name)[start:end].to_pylist() for name in self.names]
+        return [self._row(at, cells) for at, cells in enumerate(zip(*columns, strict=True), start)]
+
+    def rows_at(self, places: np.ndarray) -> list[_Row]:
+        columns = [self.column(name).take(places).to_pylist() for name in self.names]
+        return [self._row(at, cells) for at, *cells in zip(places.tolist(), *columns, strict=True)]
+
+    def _row(self, at: int, values: Sequence[str | None]) -> _Row:
+        cells = {name: text for name, value in zip(self.names, values, strict=True) if (text := (value or "").strip())}
         numbers = {name: text for name, text in cells.items() if _NUMBER.fullmatch(text) and not _DATE.fullmatch(text)}
         return _Row(at, {name: text for name, text in cells.items() if name not in numbers}, numbers)
 
-    def _amounts(self, name: str) -> np.ndarray:
+    def amounts(self, name: str) -> np.ndarray:
         """Under the decimal mark with which more of them can be read. What is no number is 0."""
-        texts = trimmed(pc.replace_substring_regex(self.column(name).combine_chunks(), r"\p{Sc}|[A-Z]{3}", ""))
-        readings = (parse_numbers(texts, pa.float64(), NumberSpelling(mark)) for mark in ".,")
-        return np.asarray(min(readings, key=lambda numbers: numbers.null_count).fill_null(0))
+        if name not in self._amounts:
+            texts = trimmed(pc.replace_substring_regex(self.column(name).combine_chunks(), r"\p{Sc}|[A-Z]{3}", ""))
+            readings = (parse_numbers(texts, pa.float64(), NumberSpelling(mark)) for mark in ".,")
+            self._amounts[name] = np.asarray(min(readings, key=lambda numbers: numbers.null_count).fill_null(0))
+        return self._amounts[name]
 
     def largest(self, row: _Row) -> str:
         """A count, as in a column of quantities, is often a sum by chance."""
@@ -104,7 +115,7 @@ def _named_totals(table: _Table) -> Iterator[int]:
         amounts[places] = 0
         return np.asarray(np.concatenate([[0], np.cumsum(amounts), [amounts.sum()]])[bounds + 1])
 
-    for index, row in enumerate(map(table.row, places.tolist()), 1):
+    for index, row in enumerate(table.rows_at(places), 1):
         near = np.r_[0, max(index - _NESTED_GROUPS, 0) : index, index + 1, len(bounds) - 1]
         if not row.is_called(_ENDS_IN_TOTAL):  # Such as a company that is called Total: one equal row is no proof.
             near = near[np.abs(bounds[near] - row.at) - np.abs(near - index) > 1]
@@ -133,9 +144,9 @@ def _is_a_closing_total(table: _Table, row: _Row, others: set[int]) -> bool:
         return False
     if _IS_TOTAL.fullmatch(first):
         return True
-    above = [each for each in map(table.row, range(max(row.at - 20, 0), row.at)) if each.numbers]
-    if not above or (re.search(r"\d", first) and not re.search(_SAYS_TOTAL, first)):
+    if re.search(r"\d", first) and not re.search(_SAYS_TOTAL, first):
         return False
+    above = [each for each in table.rows(row.at - 20, row.at) if each.numbers]
 
     def is_unlike(name: str) -> bool:
         cells = [(each.labels | each.numbers).get(name) for each in above if each.at not in others]
@@ -143,7 +154,7 @@ def _is_a_closing_total(table: _Table, row: _Row, others: set[int]) -> bool:
             return all(re.search(r"\d", text or "") for text in cells)
         return name not in row.numbers and all(cells) and (bool(first) or name == table.names[0])
 
-    if not any(map(is_unlike, table.names)):
+    if not above or not any(map(is_unlike, table.names)):
         return False
     if _ENDS_IN_TOTAL.fullmatch(first):
         return True
