@@ -4,7 +4,7 @@ import pytest
 
 from tests.engines.servers import eventually, free_ports, server
 from tests.engines.twins import BIN, assert_same_tables, spark_environment, submit, twin
-from tests.feeds import ROOT, process
+from tests.feeds import ROOT, payments_csv, process, revenue
 
 pytestmark = pytest.mark.services
 
@@ -72,3 +72,21 @@ def test_a_standalone_cluster_gives_the_same_tables_with_no_row_through_the_driv
     # These read a footer, and no row.
     assert opened and of_rows <= {"pieces_of", "can_be_copied", "<listcomp>", "stage", "_require_the_stated_types"}
     assert not {uri for _, uri in opened} & set(map(str, months))
+
+
+def test_known_names_and_an_edit_give_the_same_tables_on_a_cluster(payments, master):
+    on_sail, on_cluster = payments, twin(payments, "cluster")
+    for name, key in (("grows.csv", "a"), ("corrected.csv", "b"), ("reused.csv", "c")):
+        payments.land(name, payments_csv((key, 1, 1), (key * 2, "2.5", 1)))
+    on_sail.run(), on_cluster.run()
+    payments.land("grows.csv", payments_csv(("a", 1, 1), ("aa", "2.5", 1), ("d", 4, 2)))
+    payments.land("corrected.csv", payments_csv(("bb", 8, 1), ("b", 1, 1)))
+    payments.land("reused.csv", payments_csv(("e", 16, 3)))
+    on_sail("bronze", "--files", on_sail.landing)
+    options = ["--master", master, "--conf", "spark.driver.host=127.0.0.1"]
+    submit("bronze_job.py", *on_cluster.arguments("", "--files", on_cluster.landing), options=options)
+    payments.edit("amount: decimal(18,2)", "amount: int")
+    on_sail.run()
+    result = submit("run_job.py", *on_cluster.arguments("", "--files", on_cluster.landing), options=options)
+    assert result.summary["counts"]["left"] == 4 and revenue(on_cluster) == {1: "11", 2: "4", 3: "16"}
+    assert_same_tables(on_sail, on_cluster)

@@ -14,7 +14,12 @@ NOTE = ("--note", "why")
 def stored(request, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
-    return lambda name: Feed(tmp_path, tmp_path / f"{name}.yaml")
+
+    def feed(name):
+        return Feed(tmp_path, tmp_path / f"{name}.yaml")
+
+    feed.format = int(request.param.name.removeprefix("format_").partition(".")[0])
+    return feed
 
 
 def texts(feed, table, *columns):
@@ -34,9 +39,10 @@ def test_a_feed_with_a_key(stored):
     for (run_id,) in orders.sql("select run_id from runs"):
         orders("audit prove", run_id)
 
-    # Its gold lost the cents of one table and the running total of another, and is rebuilt once.
-    assert orders("audit verify", expect=1).out.count("An earlier release built it") == 2
-    assert orders("run").summary["read_back"].keys() == {"daily", "sales", "running"}
+    if stored.format == 1:
+        # Its gold lost the cents of one table and the running total of another, and is rebuilt once.
+        assert orders("audit verify", expect=1).out.count("An earlier release built it") == 2
+        assert orders("run").summary["read_back"].keys() == {"daily", "sales", "running"}
     assert texts(orders, "gold/sales", "sales") == ["16.75"]
     assert texts(orders, "gold/running", "to_date") == ["12.55", "16.55", "16.75"]
     assert orders("run").status == "unchanged"
@@ -56,7 +62,19 @@ def test_a_feed_with_a_key(stored):
     orders("audit verify")
 
 
+def test_raw_forms_and_known_names(stored):
+    if stored.format == 1:
+        pytest.skip("Format 1 has neither.")
+    log = stored("log")
+    log.edit("month_first", "day_first")
+    log("run", "--same-name", "adds")
+    assert texts(log, "silver", "day") == ["2024-02-01", "2024-04-03", "2024-06-05"]
+    log("audit verify")
+
+
 def test_the_rebuild_does_not_judge_again_what_was_published(stored):
+    if stored.format > 1:
+        pytest.skip("Only format 1 is rebuilt.")
     orders = stored("orders")
     orders.edit("    reconcile:", "    gates: {output.cap: {measure: max(revenue), max: 5}}\n    reconcile:")
     orders.land("5.csv", "id,day,shop,amount\ng,2024-03-08,1,4\n")

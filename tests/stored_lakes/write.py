@@ -82,6 +82,13 @@ def write(command, folder):
     land("readings/2024-01/b.csv", head, "m1,2024-01-21 08:00,2.5")
     sluice("run", "readings.yaml", "--period", "2024-01")
 
+    # From format 2: a file that grew, one that is held for its name, and none of them in the source.
+    land("log.yaml", "feed: log", "source: log", "columns: {day: {type: date, format: month_first}}")
+    for days, code in ((["01/02/2024"], 0), (["01/02/2024", "03/04/2024"], 0), (["05/06/2024"], 2)):
+        land("log/export.csv", "day", *days)
+        sluice("run", "log.yaml", expect=code)
+    (folder / "log/export.csv").unlink()
+
 
 if __name__ == "__main__":
     write(sys.argv[1], Path(sys.argv[2]))
