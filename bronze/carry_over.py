@@ -45,7 +45,7 @@ def says_the_same(old: Contract, new: Contract) -> bool:
     """Whether the values typed under `old` still say all that their files would say under `new`."""
     match = Matcher(new.columns)
     pairs = [(column, new.columns.get(match(name) or "")) for name, column in old.columns.items()]
-    return (
+    return old.reading_digest == new.reading_digest or (
         old.read == new.read
         and not any(column.from_path for column in new.columns.values())
         and all(_says_the_same(then, now) for then, now in pairs if now)

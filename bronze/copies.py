@@ -68,6 +68,15 @@ class FileRows:
         return pa.chunked_array(chunks, field.type)
 
 
+def first_row_of(bronze: pa.Schema, uris: Sequence[str]) -> str | None:
+    declared = pa.schema(field for field in bronze if not field.name.startswith("_"))
+    starts = (next(read_piece(Piece("", uri), declared.append(pa.field(LINE, pa.int64())))) for uri in uris)
+    checksum = Checksum(declared)
+    for rows in sorted(starts, key=lambda rows: rows[LINE][0].as_py())[:1]:
+        checksum.add(rows.slice(0, 1))
+    return checksum.first_row
+
+
 def row_codes(columns: Iterable[pa.Array | pa.ChunkedArray], rows: int = 1) -> np.ndarray:
     """Numbers that are equal just where the rows are."""
     codes = np.zeros(rows, np.int64)

@@ -37,6 +37,28 @@ def retype(run: Run) -> None:
     run.record(deliveries)
 
 
+def typed_under_older_settings(run: Run) -> list[str]:
+    """What is wrong with the deliveries whose values an earlier release left as they were after an edit."""
+    harmless, events = _harmless_readings(run), (each for each in run.ledger.events if each.rows and not each.parent)
+    names = dict.fromkeys(each.delivery for each in events if each.read_with not in harmless)
+    found = [_wanted(each) for name in names if (each := run.ledger.deliveries[name]).is_current and not each.raw]
+    heading = "These keep the values of an earlier format, zone or read. Deliver them again, and rebuild once more:"
+    return ["\n".join([heading, *first_of(found, 100)])] if found else []
+
+
+def _wanted(delivery: Delivery) -> str:
+    return f"  {delivery.label}, with the bytes whose SHA-256 begins with {delivery.digest[:16]}"
+
+
+def _harmless_readings(run: Run) -> set[str | None]:
+    found: set[str | None] = set()
+    for kept in Records(run.lake.contracts, ContractText).read():
+        with contextlib.suppress(SluiceError):
+            if says_the_same(earlier := parse_contract("", kept.text.encode()), run.contract):
+                found.add(earlier.reading_digest)
+    return found
+
+
 def _has_other_rows(run: Run, retyped: Delivery) -> bool:
     return retyped.part != run.ledger.deliveries[retyped.delivery].part
 
@@ -74,22 +96,14 @@ class _Retyper:
         self._done |= {landed.delivery.delivery: landed for landed in self._run.engine.each(carry_over, tasks)}
 
     def _without_raw_forms(self, deliveries: Sequence[Delivery]) -> None:
-        harmless = self._earlier_readings_that_say_the_same() if deliveries else set()
+        harmless = _harmless_readings(self._run) if deliveries else set()
         spoiled = {each.delivery for each in deliveries if each.rows and each.read_with not in harmless}
-        if needed := [f"  {e.label} ({e.delivery})" for e in deliveries if e.delivery in spoiled and e.is_current]:
+        if needed := [_wanted(e) for e in deliveries if e.delivery in spoiled and e.is_current]:
             raise self._refusal(
                 "It could alter values, and an earlier release kept no raw form of these files. Deliver them again, "
-                "byte for byte and under any name, or change the contract back:\n" + "\n".join(first_of(needed, 100))
+                "byte for byte, or change the contract back:\n" + "\n".join(first_of(needed, 100))
             )
         self._carry_over([replace(e, is_mistyped=e.is_mistyped or e.delivery in spoiled) for e in deliveries])
-
-    def _earlier_readings_that_say_the_same(self) -> set[str | None]:
-        found: set[str | None] = set()
-        for kept in Records(self._run.lake.contracts, ContractText).read():
-            with contextlib.suppress(SluiceError):
-                if says_the_same(earlier := parse_contract("", kept.text.encode()), self._run.contract):
-                    found.add(earlier.reading_digest)
-        return found
 
     def _read_again(self, deliveries: Sequence[Delivery]) -> None:
         run, layout = self._run, self._layout

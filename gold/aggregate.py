@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+import traceback
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from sluice.gold import opened_files
 from sluice.gold.model import Model
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.engines.base import Engine
-from sluice.lakehouse.engines.queries import planning
+from sluice.lakehouse.engines.queries import is_engine_error, planning
 from sluice.lakehouse.engines.user_sql import Tables, query
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.sql.amendments import Meaning
@@ -53,7 +54,17 @@ def _called(contract: Contract, gold: Model, inputs: Tables) -> DataFrame:
     assert gold.function
     lookups = {name: rows for name, rows in inputs.items() if name != "silver"}
     with gold.imports.active(), opened_files.noting(gold.files_read):
-        rows: DataFrame = gold.function(inputs["silver"], lookups)
+        try:
+            rows: DataFrame = gold.function(inputs["silver"], lookups)
+        except Exception as error:
+            own = [each for each in traceback.extract_tb(error.__traceback__)[1:] if opened_files.is_own(each.filename)]
+            if isinstance(error, SluiceError | MemoryError) or is_engine_error(error) or not own:
+                raise
+            # Its text may quote a row.
+            raise SluiceError(
+                f"{contract.place('gold', gold.name)}: The function raised {type(error).__name__} at "
+                f"{own[0].filename}:{own[0].lineno}. Run again with SLUICE_DEBUG=1 for the traceback."
+            ) from error
     if not hasattr(rows, "sparkSession"):
         raise SluiceError(f"{contract.place('gold', gold.name)}: The function must return a Spark DataFrame.")
     return rows

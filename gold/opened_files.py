@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from stat import S_ISREG
 from typing import Any
 
 from sluice.lakehouse.contract.model import digest_of
@@ -14,6 +15,7 @@ from sluice.lakehouse.tables.data_files import file_digest
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 _OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
+_OUTSIDE = "(what cannot be followed)"  # It never counts as the same.
 _noted: ContextVar[set[str] | None] = ContextVar("noted", default=None)
 
 
@@ -24,6 +26,8 @@ def is_own(path: str | None) -> bool:
 
 def digests(paths: Iterable[str]) -> dict[str, str | None]:
     def digest(path: str) -> str | None:
+        if path == _OUTSIDE:
+            return os.urandom(8).hex()
         if path.startswith("$"):
             return digest_of(path, os.environ.get(path[1:]))
         if os.path.isdir(path):
@@ -35,16 +39,19 @@ def digests(paths: Iterable[str]) -> dict[str, str | None]:
 
 @contextlib.contextmanager
 def noting(paths: set[str]) -> Iterator[None]:
-    """Adds what this thread opens for reading, lists or looks for in vain, and as $NAME the variables that it reads."""
+    """Adds what this thread opens for reading, lists or looks for, and as $NAME the variables that it reads."""
     _listen()
     stat, expanduser, variable = os.stat, os.path.expanduser, type(os.environ).__getitem__
 
     def noting_stat(path: Any, **options: Any) -> os.stat_result:
         try:
-            return stat(path, **options)
+            found = stat(path, **options)
         except FileNotFoundError:
             _note(path)
             raise
+        if S_ISREG(found.st_mode):
+            _note(path)
+        return found
 
     def noting_expanduser(path: Any) -> Any:
         # pyarrow and Polars open files outside Python, but pass their paths through here.
@@ -82,11 +89,14 @@ def _listen() -> None:
     def hear(event: str, details: tuple[Any, ...]) -> None:
         if (event == "open" and details[1] == "r") or event in ("os.listdir", "os.scandir"):
             _note(details[0] or ".")
+        elif event in ("sqlite3.connect", "socket.connect", "subprocess.Popen"):
+            _note(None)
 
     sys.addaudithook(hear)
 
 
 def _note(place: Any) -> None:
+    """None is a database, a server or a program."""
     if (paths := _noted.get()) is None or isinstance(place, int):
         return
     frame: Any = sys._getframe(2)
@@ -95,6 +105,6 @@ def _note(place: Any) -> None:
         if "importlib" in frame.f_code.co_filename or "/pyspark/" in frame.f_code.co_filename:
             return
         frame = frame.f_back
-    path = os.path.abspath(os.fsdecode(place))
+    path = _OUTSIDE if place is None else os.path.abspath(os.fsdecode(place))
     if is_own(path) and not path.startswith(_OF_THE_SYSTEM):
         paths.add(path)

@@ -23,6 +23,8 @@ from sluice.lakehouse.contract.model import digest_of
 Function = Callable[..., Any]
 _PLAIN = (str, bytes, int, float, Decimal, date, timedelta, type(None))
 _NEVER_THE_USERS = {*sys.stdlib_module_names, "pyspark", "sluice", ""}
+# They reach files and servers from compiled code, of which Python hears nothing.
+_READ_UNSEEN = {"duckdb", "deltalake", "psycopg", "psycopg2", "pyodbc", "MySQLdb", "oracledb", "connectorx", "grpc"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class Imports:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        hidden = {name: sys.modules.pop(name) for name in list(filter(self._hides, list(sys.modules)))}
+        edited = {name.partition(".")[0] for name in list(sys.modules) if self._was_edited(name)} - {"__main__"}
+        names = [name for name in list(sys.modules) if name.partition(".")[0] in edited or self._hides(name)]
+        hidden = {name: sys.modules.pop(name) for name in names}
         before = set(sys.modules)
         sys.modules.update(self.modules)
         sys.path.insert(0, self.folder)
@@ -48,6 +52,14 @@ class Imports:
             sys.path.remove(self.folder)
             self.modules.update((name, sys.modules.pop(name)) for name in set(sys.modules) - before if _place(name))
             sys.modules.update(hidden)
+
+    def _was_edited(self, name: str) -> bool:
+        """The host program may hold it as it was before."""
+        if not (place := _place(name)) or not place.startswith(f"{self.folder}/") or not os.path.isfile(place):
+            return False
+        import psutil
+
+        return bool(os.path.getmtime(place) > psutil.Process().create_time())
 
     def _hides(self, name: str) -> bool:
         """Whether the folder has another module of this name."""
@@ -74,12 +86,23 @@ def load(address: str, imports: Imports, files_read: set[str]) -> Function:
 
 
 def digest(function: Function, imports: Imports) -> str:
-    """With no source, a function never counts as the same."""
+    """With no source, or with reads that cannot be seen, a function never counts as the same."""
     with imports.active():
-        try:
-            return digest_of(_described(function, set()))
-        except (OSError, TypeError, SyntaxError):
-            return os.urandom(8).hex()
+        with contextlib.suppress(OSError, TypeError, SyntaxError):
+            if not _reads_unseen(function, imports.folder):
+                return digest_of(_described(function, set()))
+        return os.urandom(8).hex()
+
+
+def _reads_unseen(function: Function, folder: str) -> bool:
+    """By what it names, and by what the modules beside the contract import for it."""
+    modules = _modules(getattr(function, "__module__", "")).items()
+    beside = ((name, path) for name, path in modules if path.startswith(f"{folder}/") and is_own(path))
+    used = [each for name, path in beside if path.endswith(".py") for each in _imports(name, path)]
+    if inspect.isfunction(function):
+        named = (function.__globals__.get(name) for name in function.__code__.co_names)
+        used += [*function.__code__.co_names, *(getattr(inspect.getmodule(each), "__name__", "") for each in named)]
+    return any(name.partition(".")[0].lstrip("_") in _READ_UNSEEN for name in used)
 
 
 def _described(value: Any, seen: set[int]) -> object:

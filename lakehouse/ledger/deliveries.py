@@ -129,6 +129,10 @@ class Ledger:
         return sorted(found, key=lambda delivery: delivery.arrival)
 
     @property
+    def of_format_1(self) -> list[Delivery]:
+        return [each for each in self.deliveries.values() if each.name is None and not each.parent]
+
+    @property
     def files_set_aside(self) -> list[Delivery]:
         """A correction that is held leaves its rows open, so nothing waits for it."""
         return [each for each in self.in_state(*SET_ASIDE) if not each.parent]

@@ -10,12 +10,15 @@ import duckdb
 import pyarrow as pa
 
 from sluice.lakehouse import storage
+from sluice.lakehouse.contract.loading import parse_contract
 from sluice.lakehouse.contract.sensitive import sensitive_names
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.ledger.reveals import record_reveal
+from sluice.lakehouse.ledger.runs import ContractText
 from sluice.lakehouse.tables.data_files import python_values
-from sluice.lakehouse.tables.lake import LINE, RESCUED, Lake
+from sluice.lakehouse.tables.lake import LINE, RESCUED, Lake, stored_name
 from sluice.lakehouse.tables.table import Table
 
 
@@ -44,7 +47,8 @@ def as_rows(rows: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
 class Reader:
     def __init__(self, lake: Lake, versions: Mapping[str, int] | None = None, masked: bool = True) -> None:
         lake.require_a_run()
-        self.lake, self._masked = lake, masked and bool(lake.contract.sensitive)
+        self.lake, self._once_sensitive = lake, _once_sensitive(lake) if masked else set()
+        self._masked = masked and bool(lake.contract.sensitive or self._once_sensitive)
         self.tables = {table.name.rpartition("/")[2]: table for table in (*lake.data_tables, *lake.ledger_tables)}
         self.tables["delivery_events"] = lake.deliveries
         del self.tables["files"], self.tables["owners"]
@@ -149,7 +153,7 @@ class Reader:
             return (
                 f"to_json(map_from_entries(list_transform({entries}, lambda e: (e.key, {value}))))::varchar as {name}"
             )
-        if column.casefold() in self._sensitive_names(table):
+        if column.casefold() in self._sensitive_names(table) | self._once_sensitive:
             return f"case when {name} is not null then '{MASK}' end as {name}"
         return name
 
@@ -157,6 +161,16 @@ class Reader:
         return sensitive_names(
             self.lake.contract, next((n for n, gold in self.lake.gold.items() if gold is table), None)
         )
+
+
+def _once_sensitive(lake: Lake) -> set[str]:
+    """A column that was renamed or dropped still has its values in older versions, and in `_rescued`."""
+    names = set()
+    for kept in Records(lake.contracts, ContractText).read():
+        with contextlib.suppress(SluiceError):
+            if "sensitive" in kept.text and kept.contract_digest != lake.contract.digest:
+                names |= sensitive_names(parse_contract("", kept.text.encode()))
+    return names - {spelling.casefold() for name in lake.contract.columns for spelling in (name, stored_name(name))}
 
 
 def _remote_rows(table: Table, version: int | None) -> Any:

@@ -108,10 +108,6 @@ class Table:
         wanted = _arrow(Schema.from_arrow(layout.schema))
         return bool(found and found.partition_column == layout.partition_column and found.schema.equals(wanted))
 
-    @property
-    def format_version(self) -> int:
-        return self.mark(_FORMAT_MARK) or FORMAT_VERSION
-
     def mark(self, name: str) -> int | None:
         """A number that a commit left in the table's state, where it outlives the commit's log entry."""
         table = self.snapshot()

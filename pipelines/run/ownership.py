@@ -1,9 +1,11 @@
 """A feed belongs to one contract, and a quarantine root to one lake. A second one would undo the first one's rows."""
 
+import json
 import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.loading import beside, load_contract
 from sluice.lakehouse.contract.model import Contract
@@ -11,6 +13,9 @@ from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.ledger.runs import Command
 from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.table import ABSENT, Table
+
+_LOCAL_COMMIT_SECONDS, _REMOTE_COMMIT_SECONDS = 0.3, 10
 
 
 @dataclass(frozen=True)
@@ -68,23 +73,32 @@ def _looks_elsewhere(one: Contract, other: Contract) -> bool:
 
 
 def _require_own_quarantine(run: Run, takes_over: bool) -> None:
-    table, lake = run.lake.quarantine, storage.real(run.lake.uri)
-    marker, owner = f"{table.uri}/_lake", None
-    if storage.exists(marker):
-        owner = storage.open_file(marker).read().decode()
-    if owner == lake:
+    table, marker = run.lake.quarantine, f"{run.lake.quarantine.uri}/_lake"
+    claim = {"lake": storage.real(run.lake.uri), "quarantine": storage.real(table.uri)}
+    found = json.loads(storage.open_file(marker).read()) if storage.exists(marker) else {}
+    if found.get("lake") == claim["lake"]:
         return
-    ours = {record.run_id for record in run.log.runs}
-    is_in_step = all(
-        commit.run_id in (*ours, None) for commit in table.commits_since(run.ledger.settled_version(table))
-    )
-    if not is_in_step or (owner and not takes_over):
-        move = f" If the lake has moved: {run.command_line('maintain', '--take-over')}" if is_in_step else ""
+    ours = {None, *(record.run_id for record in run.log.runs)}
+    is_behind = any(commit.run_id not in ours for commit in table.commits_since(run.ledger.settled_version(table)))
+    # In a copy of the folder, the other lake's later commits may be taken back.
+    may_take_over = not is_behind or found.get("quarantine", claim["quarantine"]) != claim["quarantine"]
+    is_free = not found and not is_behind and (not table.snapshot() or _was_written_in_place(run.lake.runs))
+    if not (is_free or (takes_over and may_take_over)):
+        whose = f"belongs to the feed in {found['lake']}" if found else "belongs to another lake, or this one is a copy"
+        command = run.command_line("maintain", "--take-over")
+        way_out = "Give this lake a root of its own, with a copy of that folder if the lake is a copy."
         raise SluiceError(
-            f"{run.contract.place('quarantine', 'root')}: {table.uri} belongs to "
-            f"{f'the feed in {owner}' if owner else 'another lake'}. Give this lake a root of its own, "
-            f"with a copy of that folder if the lake is a copy.{move}"
+            f"{run.contract.place('quarantine', 'root')}: {table.uri} {whose}. {way_out}"
+            + (f" If no other lake is to use it: {command}" if may_take_over else "")
         )
     run.lake.restrict()
     with storage.create(marker) as file:
-        file.write(lake.encode())
+        file.write(json.dumps(claim).encode())
+
+
+def _was_written_in_place(table: Table) -> bool:
+    """Format 1 left no mark in its quarantine root. A copy of a lake has files that are younger than their commits."""
+    oldest = next(iter(table.commits_since(ABSENT)[-1:]), None)
+    files = find_files([f"{table.uri}/_delta_log/{oldest.version:020}.json"], must_exist=False) if oldest else []
+    most = _REMOTE_COMMIT_SECONDS if storage.is_remote(table.uri) else _LOCAL_COMMIT_SECONDS
+    return bool(oldest and files and abs(files[0].changed_at - oldest.at.timestamp()) < most)

@@ -32,7 +32,6 @@ from sluice.pipelines.run.ownership import require_ownership
 from sluice.pipelines.run.recovery import recover
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.summary import Counts, Summary
-from sluice.pipelines.run.upgrade import upgrade
 from sluice.silver.modes import mode_of
 from sluice.silver.movement import Movement, movement_since
 
@@ -129,13 +128,16 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
         versions=json.dumps({name: {"before": version, "after": None} for name, version in before.items()}),
     )
     died = run.log.start(run.author, record)
-    since, stored_format = _last_announced(run, died), run.lake.deliveries.format_version
+    since = _last_announced(run, died)
     _tell_lineage(run.lake, record, None, run.tell)
     outcome, failure = Outcome(), None
     try:
         with contextlib.closing(run.engine):
             recover(run, repair)
-            upgrade(run, stored_format)
+            if run.ledger.of_format_1:
+                from sluice.pipelines.run.upgrade import upgrade
+
+                upgrade(run)
             if options.lookups is not None:
                 run.lookups = open_lookups(run.contract, dict(options.lookups))
             for step in work(run):

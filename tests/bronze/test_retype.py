@@ -144,3 +144,11 @@ def test_format_1_refuses_an_edit_that_needs_a_file_which_is_gone(format_1):
     feed("audit verify")
     [(replaced,)] = feed.sql("select delivery from deliveries where state = 'superseded'")
     assert "cannot be typed" in feed("withdraw", replaced, "--undo", *NOTE, expect=1).err
+
+
+def test_format_1_knows_a_file_that_grew_and_moved(format_1):
+    feed = format_1("orders")
+    feed.edit("key: [id]\n", "")
+    path = (feed.folder / "orders/2.csv").rename(feed.folder / "orders/rotated.csv")
+    path.write_text(path.read_text() + "z,2024-03-02,2,1.00,\n")
+    assert "grew by 1 row" in feed("run").err and feed.column("silver", "id").count("d") == 1

@@ -1,6 +1,9 @@
 """All that gold reads is tracked or refused."""
 
+import contextlib
 import functools
+import importlib
+import sqlite3
 import sys
 
 import pytest
@@ -122,3 +125,43 @@ def test_a_function_on_sail_keeps_its_cents_also_in_what_it_collects(tmp_path):
         feed.contract, feed.landing, lake=feed.lake, gold={"t": lambda s, _: s.select(F.kurtosis("amount"))}
     )
     assert "the function kurtosis" in refused.message and "--engine spark" in refused.message
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "sqlite3.connect(HERE / 'r.db').execute('select x from r').fetchone()[0]",
+        "__import__('subprocess').check_output(['cat', HERE / 'r.csv']).split()[1]",
+        "duckdb.sql(f\"from '{HERE}/r.csv'\").fetchall()[0][0]",
+        "1 if (HERE / 'flag').exists() else 5",
+    ],
+)
+def test_what_a_function_reads_in_other_ways_is_not_left_stale(tmp_path, rate):
+    feed = Feed(tmp_path, "feed: f\ncolumns: {n: int}\ngold: {t: {function: 'rated:gold'}}\n")
+    (tmp_path / "rated.py").write_text(
+        f"import pathlib, sqlite3{', duckdb' * ('duckdb' in rate)}\nHERE = pathlib.Path(__file__).parent\n"
+        f"def gold(silver, lookups): return silver.selectExpr('n * %d as n' % int({rate}))\n"
+    )
+    feed.land("1.csv", "n\n10\n")
+    for value in (1, 5):
+        with contextlib.closing(sqlite3.connect(tmp_path / "r.db")) as database:
+            database.executescript(f"drop table if exists r; create table r as select {value} as x")
+        (tmp_path / "r.csv").write_text(f"x\n{value}\n")
+        (tmp_path / "flag").touch() if value == 1 else (tmp_path / "flag").unlink()
+        feed.run()
+        assert feed.column("gold/t", "n") == [10 * value]
+
+
+def test_a_module_that_the_host_program_holds_is_read_again_after_an_edit(tmp_path, monkeypatch):
+    feed = Feed(tmp_path, "feed: f\ncolumns: {n: int}\ngold: {t: {function: 'lazy:gold'}}\n")
+    body = "def gold(silver, lookups):\n    from held_rate import RATE\n    return silver.selectExpr('n * %d n' % RATE)"
+    (tmp_path / "lazy.py").write_text(body)
+    (tmp_path / "held_rate.py").write_text("RATE = 2")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "held_rate", importlib.import_module("held_rate"))
+    feed.land("1.csv", "n\n10\n")
+    (tmp_path / "held_rate.py").write_text("RATE = 100")
+    feed.run()
+    assert feed.column("gold/t", "n") == [1000]
+    (tmp_path / "held_rate.py").write_text("RATE = 'x'")
+    assert f"gold.t: The function raised TypeError at {tmp_path}/lazy.py:3" in feed.run(expect=1).err

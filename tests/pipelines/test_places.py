@@ -1,6 +1,7 @@
 """Where a feed's contract, lake and source are, and who they belong to."""
 
 import shutil
+import time
 
 import pyarrow as pa
 import pytest
@@ -93,3 +94,18 @@ def test_another_kind_of_address_is_not_made_a_folder(feed, lake, monkeypatch):
     monkeypatch.chdir(feed.landing)
     assert "local paths and s3://" in sluice("run", feed.contract, "--lake", lake, expect=1).err
     assert [path.name for path in feed.landing.iterdir()] == ["1.csv"]
+
+
+def test_a_root_without_a_mark_goes_to_the_lake_and_not_to_its_copy(feed):
+    feed.edit("rules", "quarantine: {root: vault}\nrules")
+    feed("run")
+    (feed.folder / "vault/f/quarantine/_lake").unlink()
+    time.sleep(1)
+    trial = shutil.copytree(feed.lake, feed.folder / "trial")
+    assert "is a copy" in sluice("run", feed.contract, "--lake", trial, expect=1).err
+    feed.land("2.csv", "n\n-2\n")
+    feed("run")
+    shutil.copytree(feed.folder / "vault", feed.folder / "other")
+    feed.edit("vault", "other")
+    feed.lake = trial
+    assert feed("run", "--take-over").counts == (1, 0, 1) and len(feed.sql("from quarantine")) == 2

@@ -137,3 +137,14 @@ def test_a_gate_or_a_reconciliation_on_gold_shows_no_sensitive_value(tmp_path):
     result = feed.run()
     assert result.gate("recon.top")["passed"]
     assert "543219" not in (result.out + result.err + str(feed.sql("from runs"))).replace(",", "")
+
+
+@pytest.mark.parametrize("now", ["pan: {type: string, sensitive: true, aliases: card}", "other: int"])
+def test_a_column_stays_masked_after_it_is_renamed_or_dropped(tmp_path, now):
+    feed = Feed(tmp_path, "feed: f\ncolumns:\n  n: int\n  card: {type: string, sensitive: true}\n")
+    feed.land("1.csv", f"n,card\n1,{SECRET}\nx,{SECRET}\n")
+    feed.run()
+    feed.edit("card: {type: string, sensitive: true}", now)
+    feed.run()
+    shown = [feed("sql", f"from {name}", "--as-of", f"{name}=0") for name in ("silver", "quarantine")]
+    assert all("***" in each.out and SECRET not in each.out for each in (*shown, feed("quarantine list")))

@@ -53,6 +53,9 @@ def silver(arguments: Namespace) -> int:
         if arguments.rebuild:
             forget_the_tags(run.ledger, run.author)
             follow_the_columns(run, is_asked_to=True)
+            from sluice.bronze.retype import typed_under_older_settings
+
+            yield Outcome(problems=typed_under_older_settings(run))
         if run.same_name and not arguments.files:
             yield layers.bronze_layer(run, Files([]))
         yield layers.silver_layer(run, named=_named(run, arguments))
