@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from sluice.bronze.sources.base import Offer, changed
+from sluice.bronze.sources.base import Offer
 from sluice.lakehouse import storage
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import Delivery
@@ -44,10 +44,7 @@ class KeptOffer(Offer):
         return files[0] if len(files) == 1 else pa.BufferReader(b"".join(file.read() for file in files))
 
     def confirm_unchanged(self) -> None:
-        digest = hashlib.sha256()
-        for block in _blocks(self.open()):
-            digest.update(block)
-        if digest.hexdigest() != self.digest:
+        if _digest(self.open()) != self.digest:
             raise SluiceError(f"{self.parts[-1]}, the raw form of {self.path}, was altered. Put it back from a backup.")
 
     @property
@@ -66,18 +63,14 @@ def kept_offer(bronze: str, known: Mapping[str, Delivery], delivery: Delivery) -
 def keep(offer: Offer, bronze: str, earlier: Delivery | None = None) -> Kept:
     """`earlier` is the delivery that it may begin with."""
     with offer.open() as file:
-        size, start, digest = file.size(), 0, hashlib.sha256()
+        size, start = file.size(), 0
         if earlier and earlier.raw and earlier.size and earlier.size < size:
-            for block in _blocks(file.get_stream(0, earlier.size)):
-                digest.update(block)
-            start, digest = (earlier.size, digest) if digest.hexdigest() == earlier.digest else (0, hashlib.sha256())
+            start = earlier.size if _digest(file.get_stream(0, earlier.size)) == earlier.digest else 0
         path = f"{RAW}/{offer.digest}" + (f".{start}" if start else "")
         with storage.create(f"{bronze}/{path}") as writer:
             for block in _blocks(file.get_stream(start, size - start)):
-                digest.update(block)
                 writer.write(block)
-            if digest.hexdigest() != offer.digest:
-                raise changed(offer.path)
+            offer.confirm_unchanged()
     return Kept(path, size, earlier.delivery if earlier and start else None)
 
 
@@ -103,6 +96,13 @@ def raw_problems(bronze: str, known: Mapping[str, Delivery]) -> Iterator[str]:
 
 def _digest_in(delivery: Delivery) -> str:
     return (delivery.raw or "").removeprefix(f"{RAW}/").partition(".")[0]
+
+
+def _digest(stream: pa.NativeFile) -> str:
+    digest = hashlib.sha256()
+    for block in _blocks(stream):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _blocks(stream: pa.NativeFile) -> Iterator[pa.Buffer]:
