@@ -43,7 +43,7 @@ class Delivery:
     good: int = 0
     quarantined: int = 0
     duplicates: int = 0
-    leaving: bool = False  # accepted, but not among the newest files given for its period
+    leaving: bool = False  # accepted, but not among its period's newest files, or gone from its file
     stopped_by: list[str] = field(default_factory=list)  # gates
     cause: str | None = None
     note: str | None = None

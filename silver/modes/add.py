@@ -15,24 +15,20 @@ class AddMode(LoadMode):
     needs_every_delivery = gates_hold_for_good = False
 
     def propose(self, arrivals: Arrivals, rows: Rows) -> None:
-        moves, names, landed = (
-            Moves(self.run, arrivals, rows),
-            KnownNames(self.run, arrivals, rows),
-            set(arrivals.landed),
-        )
+        moves, names = Moves(self.run, arrivals, rows), KnownNames(self.run, arrivals, rows)
         moves.follow()
-        due = [*self._released(arrivals), *(e for name in landed if (e := arrivals.known[name]).state is State.PENDING)]
+        landed = {name: arrivals.known[name] for name in arrivals.landed}
+        due = [*self._released(arrivals), *(each for each in landed.values() if each.state is State.PENDING)]
         for sight in arrivals.sights.values():
-            if (delivery := arrivals.delivery_at(sight.path)) and delivery.delivery not in landed:
-                due += self._seen_again(arrivals, names, delivery, sight)
-                if sight.is_fresh and delivery.state is State.ACCEPTED and delivery.where != sight.path:
-                    redundant = names.makes_redundant(delivery, sight.path)
-                    self._let_go(arrivals, [] if redundant and redundant[-1].delivery in moves.lying else redundant)
+            if (known := arrivals.delivery_at(sight.path)) and known.delivery not in landed:
+                due += self._seen_again(arrivals, names, known, sight)
+                self._let_go(arrivals, names.overwritten_by(known, sight, moves.lying))
         for name in dict.fromkeys(each.delivery for each in sorted(due, key=lambda each: each.last_seen)):
-            if (delivery := arrivals.known[name]).state is not State.ACCEPTED and delivery.rows is not None:
+            if (delivery := arrivals.known[name]).rows is None:
+                continue
+            if delivery.state is not State.ACCEPTED:
                 names.decide(delivery)
-            if delivery.rows is not None:
-                names.clear_the_way_for(arrivals.known[name])
+            names.clear_the_way_for(arrivals.known[name])
 
     def _let_go(self, arrivals: Arrivals, deliveries: Sequence[Delivery]) -> None:
         for each in (each for each in deliveries if each.state is State.ACCEPTED):

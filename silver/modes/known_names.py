@@ -1,5 +1,6 @@
 """What new rows under a known name mean. docs/deliveries.md has the table that this follows."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from sluice.lakehouse import storage
@@ -110,12 +111,15 @@ class KnownNames:
         if earlier.where != new.where and earlier.name == new.name:
             self._arrivals.move_all(earlier.where, Sight(new.where, new.name or "", new.delivery))
 
-    def makes_redundant(self, known: Delivery, path: str) -> list[Delivery]:
-        """The file at a path, if it was overwritten by its next version, whose copy has entered under another name."""
-        earlier = next(reversed(self._currents(known, path)), None)
-        is_older = earlier and earlier.state is State.ACCEPTED and earlier.last_seen < known.last_seen
-        is_covered = earlier and is_older and self._stated is not SameName.ADDS and self._covers(earlier, known)
-        return self._arrivals.stretches(earlier) if earlier and is_covered else []
+    def overwritten_by(self, known: Delivery, sight: Sight, lying: Container[str]) -> list[Delivery]:
+        """The file that lay there, if these bytes are its next version, and have entered under another name."""
+        if not sight.is_fresh or known.state is not State.ACCEPTED or known.where == sight.path:
+            return []
+        earlier = next(reversed(self._currents(known, sight.path)), None)
+        if not earlier or earlier.delivery in lying or earlier.last_seen > known.last_seen:
+            return []
+        is_covered = self._stated is not SameName.ADDS and self._covers(earlier, known)
+        return self._arrivals.stretches(earlier) if is_covered else []
 
     def _add(self, new: Delivery) -> None:
         newer = [each for each in self._currents(new) if each.last_seen > new.last_seen]
