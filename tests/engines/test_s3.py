@@ -85,7 +85,7 @@ def test_a_glob_takes_what_it_takes_on_a_disk(s3, tmp_path, pattern):
 
 
 def test_a_file_on_s3_grows_and_is_typed_again_from_its_raw_form(s3, tmp_path):
-    feed, rows = on_s3(Feed(tmp_path, PAYMENTS + "quarantine: {root: 's3://lake/vault'}\n")), [("a", 1, 1), ("b", 2, 1)]
+    feed, rows = on_s3(Feed(tmp_path, PAYMENTS + "quarantine: {root: 's3://lake/safe'}\n")), [("a", 1, 1), ("b", 2, 1)]
     for size in (1, 2):
         s3.put_object(Bucket="lake", Key="growing/a.csv", Body=payments_csv(*rows[:size]).encode())
         assert feed("run", "--files", "s3://lake/growing").counts == (1, 1, 0)
