@@ -7,19 +7,22 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 from sluice.bronze.identity import identify, is_empty, new_delivery
-from sluice.bronze.raw import kept_offer
+from sluice.bronze.raw import Kept, kept_offer
 from sluice.bronze.sources.base import Offer
 from sluice.bronze.stored_rows import StoredRows
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.matching import folder_values, path_values
+from sluice.lakehouse.contract.model import digest_of
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import READABLE, SCHEMA
-from sluice.lakehouse.ledger.arrivals import Arrivals, Rows
+from sluice.lakehouse.ledger.arrivals import Arrivals, Rows, Sight
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
 from sluice.lakehouse.run import Run
 
 if TYPE_CHECKING:
     from sluice.bronze.landing import Landed, Refused
+
+_REPEATS = "It repeats another delivery's rows."
 
 
 class Proposer(Protocol):
@@ -49,8 +52,8 @@ def land_new(run: Run, mode: Proposer, offers: Sequence[Offer], roots: Sequence[
         offers = [offer for offer in offers if offer.path in arrivals.sights]
         arrivals.sights = {s.path: s for s in identify(run.contract, arrivals.known.values(), offers, period)}
         _land(run, mode, new, list(_unread(run, mode, arrivals, offers)))
-    for sight in (sight for sight in arrivals.sights.values() if sight.is_fresh):
-        _tell_of_the_same_bytes(run, arrivals.known[sight.delivery], sight.path)
+    for sight in list(arrivals.sights.values()):
+        _note_the_same_bytes(run, arrivals, sight)
     return new
 
 
@@ -147,8 +150,7 @@ def _take(run: Run, new: NewDeliveries, landed: Landed) -> None:
         run.tell(f"warning: {delivery.path}: {note}")
     if original := new.rows.add(delivery, landed.files):
         run.tell(f"{delivery.path} holds the same rows as {original.label}, so they are not counted again.")
-        cause = "It repeats another delivery's rows."
-        delivery = replace(delivery, state=State.SUPERSEDED, rows=None, copy_of=original.delivery, cause=cause)
+        delivery = replace(delivery, state=State.SUPERSEDED, rows=None, copy_of=original.delivery, cause=_REPEATS)
     new.arrivals.change(delivery)
     for twin in new.rows.with_the_bytes_of(delivery):
         if delivery.rows and not storage.exists(twin.where):
@@ -158,11 +160,23 @@ def _take(run: Run, new: NewDeliveries, landed: Landed) -> None:
             )
 
 
-def _tell_of_the_same_bytes(run: Run, delivery: Delivery, path: str) -> None:
-    if path in (delivery.path, delivery.place) or not storage.exists(delivery.where):
+def _note_the_same_bytes(run: Run, arrivals: Arrivals, sight: Sight) -> None:
+    delivery, path = arrivals.known[sight.delivery], sight.path
+    if path in (delivery.path, delivery.place):
+        return
+    is_noted = bool(delivery.raw and delivery.rows and not run.period and delivery.state is not State.SUPERSEDED)
+    there = arrivals.sights.get(delivery.where)
+    is_still_there = there.delivery == delivery.delivery if there else storage.exists(delivery.where)
+    if not ((is_noted or sight.is_fresh) and is_still_there) or storage.real(delivery.where) == storage.real(path):
         return
     then, now = folder_values(delivery.path), folder_values(path)
-    if storage.real(delivery.where) != storage.real(path):
-        keys = [key for key in then if key in now and then[key] != now[key]]
-        advice = f" If the folder's {keys[0]} tells them apart, declare it as a column." if keys else ""
-        run.tell(f"{path} has the bytes that came as {delivery.label}, so they are not counted again.{advice}")
+    keys = [key for key in then if key in now and then[key] != now[key]]
+    advice = f" If the folder's {keys[0]} tells them apart, declare it as a column." if keys else ""
+    run.tell(f"{path} has the bytes that came as {delivery.label}, so they are not counted again.{advice}")
+    if is_noted and delivery.raw:
+        # An edit may give its path a meaning, when the file itself is long gone.
+        copy = Delivery(digest_of(delivery.digest, path), State.SUPERSEDED, path, delivery.digest, cause=_REPEATS)
+        copy = Kept(delivery.raw, delivery.size or 0, delivery.raw_after).of(copy)
+        known = {"name": sight.name, "seen": next(arrivals.numbers), "read_with": delivery.read_with}
+        arrivals.change(copy, copy_of=delivery.delivery, **known)
+        arrivals.sights[path] = replace(sight, is_fresh=True)  # Also if a run that died saw it first.

@@ -5,13 +5,13 @@ import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sluice.bronze.sources.listing import find_files
+from sluice.bronze.sources.listing import find_files, fixed_part
 from sluice.lakehouse import storage
-from sluice.lakehouse.contract.loading import beside, load_contract
+from sluice.lakehouse.contract.loading import beside, load_contract, parse_contract
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.records import Records
-from sluice.lakehouse.ledger.runs import Command
+from sluice.lakehouse.ledger.runs import Command, ContractText, Status
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.table import ABSENT, Table
 
@@ -31,6 +31,8 @@ def require_ownership(run: Run, command: Command, takes_over: bool) -> None:
     owners = Records(run.lake.owners, Owner)
     owner, path = max(owners.read(), key=lambda each: each.since, default=None), os.path.abspath(run.contract.path)
     is_known = owner and (path == owner.path or os.path.realpath(path) == owner.real_path)
+    if not (owner or takes_over):
+        _require_the_same_source(run)
     passes_on = not is_known and (takes_over or not owner or _passes_on(run, command, owner))
     if run.contract.quarantine.root:
         _require_own_quarantine(run, takes_over)
@@ -54,6 +56,20 @@ def _passes_on(run: Run, command: Command, owner: Owner) -> bool:
         "judge its rows anew. For another feed, change `feed`. If this contract is to follow that one, "
         f"run again with --take-over, or once: {run.command_line('maintain', '--take-over')}"
     )
+
+
+def _require_the_same_source(run: Run) -> None:
+    """Format 1 noted no owner. A contract that turns from a source which is still there is likely another's."""
+    digest = next((each.contract_digest for each in run.log.runs[::-1] if each.status is Status.PUBLISHED), None)
+    for kept in (each for each in Records(run.lake.contracts, ContractText).read() if each.contract_digest == digest):
+        last = parse_contract(run.contract.path, kept.text.encode())
+        fixed = [place.partition("{")[0] for place in set(last.source) - set(run.contract.source)]
+        if still_there := [place for place in fixed if place and storage.exists(fixed_part(beside(last, place)))]:
+            raise SluiceError(
+                f"The feed {last.feed} in {run.lake.root} belongs to a contract that reads {still_there[0]}, and "
+                f"{run.contract.path} does not. For another feed, change `feed`. If it is the same contract: "
+                f"{run.command_line('maintain', '--take-over')}"
+            )
 
 
 def _contract_at(owner: Owner, feed: str) -> Contract | None:

@@ -104,6 +104,27 @@ def test_a_copy_that_differs_under_the_new_types_is_counted(tmp_path):
     assert feed.column("silver", "v") == ["007", "7"]
 
 
+def test_files_with_the_same_bytes_count_once_their_paths_have_a_meaning(tmp_path):
+    feed = Feed(tmp_path, "feed: f\ncolumns: {n: int}\n")
+    paths = [feed.land(f"sales_{store}.csv", "n\n5\n") for store in ("north", "south")]
+    assert feed.run().counts == (1, 1, 0)
+    for path in paths:
+        path.unlink()
+    feed.edit("n: int", "n: bigint")
+    assert feed.run().counts == (0, 0, 0)
+    feed.edit("n: bigint", "n: bigint, store: {type: string, from_path: 'sales_([a-z]+)'}")
+    feed.run()
+    assert feed.rows("silver", "store", "n") == [("north", 5), ("south", 5)]
+    feed("audit verify")
+
+
+def test_format_1_is_not_taken_by_a_contract_for_another_source(format_1):
+    feed = format_1("orders")
+    feed.edit("source: orders", "source: landing")
+    assert "belongs to a contract that reads orders" in feed("run", expect=1).err
+    feed("run", "--take-over")
+
+
 def test_an_altered_raw_form_is_found_and_never_read(tmp_path):
     feed = dated(tmp_path)
     [raw] = (feed.root / "bronze/_raw").iterdir()
