@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from benchmarks import console, payments, taxi
+from benchmarks import console, erasure, nested, payments, taxi
 from benchmarks.bench import Bench
 
 OF_THE_QUARTER = {each.__name__: each for each in (taxi.polars, taxi.spark, taxi.later_runs, taxi.tenfold)}
@@ -23,6 +23,9 @@ OTHERS = {
         payments.watched,
         payments.aged,
         console.paging,
+        erasure.from_the_quarter,
+        erasure.from_a_csv,
+        nested.orders,
     )
 }
 

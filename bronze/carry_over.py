@@ -48,8 +48,13 @@ def says_the_same(old: Contract, new: Contract) -> bool:
     return old.reading_digest == new.reading_digest or (
         old.read == new.read
         and not any(column.from_path for column in new.columns.values())
+        and all(now.origin == (then.origin if then else None) for then, now in _by_new_column(old, new))
         and all(_says_the_same(then, now) for then, now in pairs if now)
     )
+
+
+def _by_new_column(old: Contract, new: Contract) -> Iterator[tuple[Column | None, Column]]:
+    return ((old.columns.get(name), column) for name, column in new.columns.items())
 
 
 def _says_the_same(then: Column, now: Column) -> bool:

@@ -1,16 +1,20 @@
 """Noticing the same rows in other bytes. A cheap checksum finds candidates, and only a full comparison decides."""
 
+import functools
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.bronze.values.conversion import comparable
+from sluice.bronze.values.nested import list_parts
 from sluice.lakehouse.contract.model import digest_of
+from sluice.lakehouse.erasure.fingerprints import ERASED
 from sluice.lakehouse.tables.arrays import flat, text_bytes
-from sluice.lakehouse.tables.lake import LINE, RESCUED
+from sluice.lakehouse.tables.lake import BLANKED, LINE, RESCUED
 from sluice.lakehouse.tables.pieces import Piece, read_piece
 
 
@@ -23,7 +27,9 @@ class Checksum:
 
     def add(self, rows: pa.Table) -> pa.Table:
         if self.first_row is None and rows.num_rows:
-            self.first_row = digest_of([rows[name][:1].cast(pa.string())[0].as_py() for name in self._sums])
+            self.first_row = digest_of(
+                [comparable(flat(rows[name][:1])).cast(pa.string())[0].as_py() for name in self._sums]
+            )
         for name in self._sums:
             self._sums[name] += _sum(flat(rows[name]))
         return rows
@@ -33,6 +39,8 @@ class Checksum:
 
 
 def _sum(values: pa.Array) -> int:
+    if pa.types.is_nested(values.type):
+        return sum(map(_sum, values.flatten() if pa.types.is_struct(values.type) else list_parts(values)[:1]))
     if values.type == pa.string():
         # Of squares, because ids that count upwards often have equal digit sums.
         content = np.frombuffer(text_bytes(values.drop_null()), np.uint8).astype(np.uint16)
@@ -87,7 +95,7 @@ def row_codes(columns: Iterable[pa.Array | pa.ChunkedArray], rows: int = 1) -> n
 
 
 def _codes(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    encoded = pc.dictionary_encode(values, "encode")
+    encoded = pc.dictionary_encode(comparable(flat(values)) if pa.types.is_nested(values.type) else values, "encode")
     parts = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
     return np.concatenate([np.zeros(0, np.int64), *(part.indices.to_numpy() for part in parts)])
 
@@ -97,13 +105,40 @@ class Comparison:
     schema: pa.Schema
     one: FileRows
     other: FileRows
+    sensitive: Collection[str] | None  # None unless the other one has blanks
 
 
 def are_the_same(task: Comparison) -> bool:
     """In any order, and with their undeclared values."""
+    if task.sensitive is not None and agree_but_for_blanks(
+        task.schema, task.sensitive, task.one, task.other, task.one.count
+    ):
+        return True
     fields = [*task.schema, pa.field(RESCUED, pa.string())]
     if all(task.one.column(field).equals(task.other.column(field)) for field in fields):
         return True
     both = (pa.chunked_array([*task.one.column(f).chunks, *task.other.column(f).chunks], f.type) for f in fields)
     one, other = np.split(row_codes(both), [task.one.count])
     return bool(np.array_equal(np.sort(one), np.sort(other)))
+
+
+def agree_but_for_blanks(
+    schema: pa.Schema, sensitive: Collection[str], one: FileRows, other: FileRows, count: int
+) -> bool:
+    """Whether their first rows are the same, where a column declared since an erasure may have lost a value."""
+    rescued = [flat(rows.column(pa.field(RESCUED, pa.string()))[:count]) for rows in (one, other)]
+    is_marked = [pc.match_substring(each, f'"{BLANKED}":').fill_null(False) for each in rescued]
+
+    def agree(pair: list[pa.Array], is_blank: list[pa.Array]) -> bool:
+        texts = (each for each in pair if each.type == pa.string())
+        scrubbed = (pc.match_substring_regex(each, rf"{ERASED}($|[^-])").fill_null(False) for each in texts)
+        known = pc.invert(functools.reduce(pc.or_, [*is_blank, *scrubbed], pa.repeat(False, len(pair[0]))))
+        return bool(pair[0].filter(known).equals(pair[1].filter(known)))
+
+    for field in schema:
+        pair = [flat(rows.column(field)[:count]) for rows in (one, other)]
+        emptied = [pc.and_(marks, each.is_null()) for marks, each in zip(is_marked, pair, strict=True)]
+        # A sensitive column is blanked alike in both.
+        if not agree(pair, [] if field.name in sensitive else emptied):
+            return False
+    return agree(rescued, is_marked)

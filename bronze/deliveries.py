@@ -18,6 +18,7 @@ from sluice.lakehouse.gates import READABLE, SCHEMA
 from sluice.lakehouse.ledger.arrivals import Arrivals, Rows, Sight
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
 from sluice.lakehouse.run import Run
+from sluice.lakehouse.wording import counted
 
 if TYPE_CHECKING:
     from sluice.bronze.landing import Landed, Refused
@@ -103,6 +104,7 @@ def _land(run: Run, mode: Proposer, new: NewDeliveries, unread: Sequence[tuple[O
     if not unread:
         return
     # The readers are slow to import, and a run with nothing new does without them.
+    from sluice.bronze.erasure.columns import blanking_of
     from sluice.bronze.landing import Landing, Refused, land
     from sluice.bronze.typed_rows import Strictness
 
@@ -116,6 +118,7 @@ def _land(run: Run, mode: Proposer, new: NewDeliveries, unread: Sequence[tuple[O
             contract.read,
             run.lake.bronze_layout,
             Strictness.MAY_LACK_COLUMNS if SCHEMA in run.waivers else Strictness.WHOLE,
+            blanking_of(run),
             next(reversed(arrivals.at(offer.path)), None),
         )
         for offer, each in unread
@@ -148,6 +151,8 @@ def _take(run: Run, new: NewDeliveries, landed: Landed) -> None:
     delivery = landed.delivery
     for note in landed.notes:
         run.tell(f"warning: {delivery.path}: {note}")
+    if landed.blanked:
+        run.tell(f"{delivery.path}: Values that were erased are blanked in {counted(landed.blanked, 'row')}.")
     if original := new.rows.add(delivery, landed.files):
         run.tell(f"{delivery.path} holds the same rows as {original.label}, so they are not counted again.")
         delivery = replace(delivery, state=State.SUPERSEDED, rows=None, copy_of=original.delivery, cause=_REPEATS)

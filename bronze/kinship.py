@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sluice.bronze.copies import FileRows, row_codes
+from sluice.bronze.copies import FileRows, agree_but_for_blanks, row_codes
 from sluice.lakehouse.ledger.arrivals import Evidence, Kinship
 from sluice.lakehouse.tables.data_files import DataFile, Layout, write_files
 from sluice.lakehouse.tables.lake import LINE, MALFORMED, RESCUED
@@ -25,6 +25,7 @@ class Question:
     new: FileRows
     published: Sequence[str]  # the earlier one's files in silver
     starts_alike: bool
+    sensitive: Sequence[str] | None  # None unless the earlier one has blanks
 
 
 def weigh(question: Question) -> Evidence:
@@ -38,7 +39,13 @@ def _grew(question: Question) -> Evidence | None:
     # A last line of totals moves down as the file grows.
     if all(f'"{MALFORMED}":' in (rows.column(_RESCUED)[-1].as_py() or "") for rows in (earlier, new)):
         known -= 1
-    if known and all(earlier.column(f)[:known].equals(new.column(f)[:known]) for f in (*question.schema, _RESCUED)):
+    if question.sensitive is not None:
+        begins_alike = agree_but_for_blanks(question.schema, question.sensitive, earlier, new, known)
+    else:
+        begins_alike = all(
+            earlier.column(f)[:known].equals(new.column(f)[:known]) for f in (*question.schema, _RESCUED)
+        )
+    if known and begins_alike:
         return Evidence(Kinship.GREW, f"It begins with the earlier {counted(known, 'row')}", known)
     return None
 

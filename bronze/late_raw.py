@@ -23,6 +23,9 @@ def without_raw_form(run: Run) -> list[Delivery]:
 def keep_late(run: Run, offers: Sequence[Offer]) -> None:
     by_digest = {offer.digest: offer for offer in offers}
     found = [each for each in without_raw_form(run) if each.digest in by_digest]
+    if found and run.erased:
+        _keep_with_blanks(run, [(by_digest[each.digest], each) for each in found if each.rows is not None])
+        return
     outcomes = run.engine.each(functools.partial(_keep, run.lake.bronze.uri), [(by_digest[e.digest], e) for e in found])
     _record(run, [(each, kept) for each, kept in zip(found, outcomes, strict=True) if kept])
 
@@ -46,6 +49,17 @@ def search_for_raw_forms(run: Run) -> None:
             found += find_files([place], must_exist=False)
     offers = Files(list({file.path: file for file in found}.values())).offers(run.lake, run.engine, run.author)
     keep_late(run, [offer for offer in offers if isinstance(offer, Offer)])
+
+
+def _keep_with_blanks(run: Run, found: Sequence[tuple[Offer, Delivery]]) -> None:
+    from sluice.bronze.erasure.columns import blanking_of
+    from sluice.bronze.landing import Landed, Landing, land
+    from sluice.bronze.typed_rows import Strictness
+
+    reading = run.contract.columns, run.contract.read, run.lake.bronze_layout, Strictness.MAY_LACK_COLUMNS
+    results = run.engine.each(land, [Landing(offer, each, *reading, blanking_of(run)) for offer, each in found])
+    landed = (each.delivery for each in results if isinstance(each, Landed))
+    _record(run, [(run.ledger.deliveries[e.delivery], raw.Kept(e.raw, e.size or 0)) for e in landed if e.raw])
 
 
 def _keep(bronze: str, task: tuple[Offer, Delivery]) -> raw.Kept | None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from sluice.bronze.deliveries import Proposer, land_new
 from sluice.bronze.late_raw import keep_late
-from sluice.bronze.raw import kept_offer
 from sluice.bronze.sources.base import Incomplete, Offer, Source
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import SAME_NAME, SCHEMA
@@ -60,13 +59,12 @@ def read_again(run: Run, old: Delivery) -> Delivery:
         raise SluiceError(f"{old.label} holds the same rows as the delivery {old.copy_of}. Name that one.")
     if not old.raw:
         raise SluiceError(f"{old.label} could not be read, and was not kept. Deliver it again.")
-    offer, layout = kept_offer(run.lake.bronze.uri, run.ledger.deliveries, old), run.lake.bronze_layout
     strictness = Strictness.MAY_LACK_COLUMNS if SCHEMA in run.waivers else Strictness.WHOLE
-    [landed] = run.engine.each(land, [Landing(offer, old, run.contract.columns, run.contract.read, layout, strictness)])
+    [landed] = run.engine.each(land, [Landing.from_its_raw_form(run, run.ledger.deliveries, old, strictness)])
     if not isinstance(landed, Landed):
         raise landed if isinstance(landed, SluiceError) else SluiceError(f"{old.label} cannot be read. {landed.cause}")
     if landed.files:
-        run.lake.bronze.commit(run.author, layout, landed.files)
+        run.lake.bronze.commit(run.author, run.lake.bronze_layout, landed.files)
     # It has not been compared with the others of its name yet.
     new = replace(landed.delivery, read_with=run.contract.reading_digest)
     if old.state in SET_ASIDE:

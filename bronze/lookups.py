@@ -7,13 +7,16 @@ import pyarrow as pa
 from sluice.lakehouse.contract.loading import beside
 from sluice.lakehouse.contract.model import Contract, Lookup, digest_of
 from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.run import Run
 from sluice.lakehouse.storage import locate
 from sluice.lakehouse.tables.data_files import file_digest
 from sluice.lakehouse.tables.lake import LINE, MALFORMED, RESCUED
 from sluice.lakehouse.tables.lookups import LookupFile
 
 
-def open_lookups(contract: Contract, overrides: dict[str, str]) -> dict[str, LookupFile]:
+def open_lookups(contract: Contract, overrides: dict[str, str], run: Run | None = None) -> dict[str, LookupFile]:
+    """For a `run`, without the values that its feed has erased."""
     for name in overrides.keys() - contract.lookups.keys():
         raise SluiceError(f"{contract.path} has no lookup {name}.{did_you_mean(name, contract.lookups)}")
     opened = {}
@@ -26,13 +29,14 @@ def open_lookups(contract: Contract, overrides: dict[str, str]) -> dict[str, Loo
                 f"Cannot read the lookup {name} at {uri}. Put it there, or pass --lookup {name}=PATH."
             ) from None
         digest = digest_of(content, lookup.model_dump_json(exclude={"path"}, exclude_defaults=True))
-        opened[name] = LookupFile(digest, functools.cache(functools.partial(_read, name, uri, lookup)))
+        opened[name] = LookupFile(digest, functools.cache(functools.partial(_read, name, uri, lookup, run)))
     return opened
 
 
-def _read(name: str, uri: str, lookup: Lookup) -> pa.Table:
+def _read(name: str, uri: str, lookup: Lookup, run: Run | None) -> pa.Table:
     import pyarrow.compute as pc
 
+    from sluice.bronze.erasure.columns import blanking_of
     from sluice.bronze.typed_rows import read_typed
 
     try:
@@ -50,10 +54,12 @@ def _read(name: str, uri: str, lookup: Lookup) -> pa.Table:
             if key is None:
                 raise SluiceError(f"Line {line} has no {lookup.key}. Fill it in, or drop the line.")
             if first_line.setdefault(key, line) != line:
+                shown = MASK if lookup.columns[lookup.key].sensitive else key
                 raise SluiceError(
-                    f"{lookup.key} {key} is repeated, on lines {first_line[key]} and {line}. "
+                    f"{lookup.key} {shown} is repeated, on lines {first_line[key]} and {line}. "
                     "A join would double rows, so keep one of them."
                 )
     except SluiceError as error:
         raise SluiceError(f"The lookup {name} at {uri} is refused. {error}") from None
-    return rows.select(list(lookup.columns)).combine_chunks()
+    rows, blanking = rows.select(list(lookup.columns)).combine_chunks(), run and blanking_of(run, name)
+    return blanking.applied(rows) if blanking else rows

@@ -1,6 +1,5 @@
 """Typing bronze again after an edit, from each delivery's raw form. Earlier versions keep the files as they landed."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,17 +10,14 @@ from sluice.bronze.copies import FileRows
 from sluice.bronze.edited_rows import edited_again
 from sluice.bronze.landing import Landed, Landing, Refused, land
 from sluice.bronze.late_raw import search_for_raw_forms
-from sluice.bronze.raw import kept_offer
 from sluice.bronze.typed_rows import Strictness
-from sluice.lakehouse.contract.loading import parse_contract
 from sluice.lakehouse.contract.matching import Matcher
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.contracts import kept_contracts
 from sluice.lakehouse.ledger.deliveries import Delivery
-from sluice.lakehouse.ledger.records import Records
-from sluice.lakehouse.ledger.runs import ContractText
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import write_files
-from sluice.lakehouse.wording import first_of
+from sluice.lakehouse.wording import counted, first_of
 
 
 def retype(run: Run) -> None:
@@ -33,6 +29,8 @@ def retype(run: Run) -> None:
     if bronze.snapshot() and (not bronze.has_shape(run.lake.bronze_layout) or set(new) != set(bronze.files())):
         bronze.commit(run.author, run.lake.bronze_layout, new, bronze.files())
     deliveries = [replace(landed.delivery, read_with=run.contract.reading_digest) for landed in done]
+    outdated = {each.delivery for each in stale if each.read_with != run.contract.reading_digest}
+    deliveries = [replace(each, sent_checksum=None) if each.delivery in outdated else each for each in deliveries]
     _forget_the_labels(run, {each.delivery for each in deliveries if _has_other_rows(run, each)})
     run.record(deliveries)
 
@@ -51,12 +49,7 @@ def _wanted(delivery: Delivery) -> str:
 
 
 def _harmless_readings(run: Run) -> set[str | None]:
-    found: set[str | None] = set()
-    for kept in Records(run.lake.contracts, ContractText).read():
-        with contextlib.suppress(SluiceError):
-            if says_the_same(earlier := parse_contract("", kept.text.encode()), run.contract):
-                found.add(earlier.reading_digest)
-    return found
+    return {each.reading_digest for each in kept_contracts(run.lake).values() if says_the_same(each, run.contract)}
 
 
 def _has_other_rows(run: Run, retyped: Delivery) -> bool:
@@ -106,12 +99,8 @@ class _Retyper:
         self._carry_over([replace(e, is_mistyped=e.is_mistyped or e.delivery in spoiled) for e in deliveries])
 
     def _read_again(self, deliveries: Sequence[Delivery]) -> None:
-        run, layout = self._run, self._layout
-        tasks = [
-            Landing(offer, each, run.contract.columns, run.contract.read, layout, Strictness.MAY_LACK_COLUMNS)
-            for each in deliveries
-            for offer in [kept_offer(layout.uri, run.ledger.deliveries, each)]
-        ]
+        run, known = self._run, self._run.ledger.deliveries
+        tasks = [Landing.from_its_raw_form(run, known, each, Strictness.MAY_LACK_COLUMNS) for each in deliveries]
         unread = []
         for delivery, result in zip(deliveries, run.engine.each(land, tasks), strict=True):
             if isinstance(result, SluiceError):
@@ -124,6 +113,11 @@ class _Retyper:
                 )
             if isinstance(result, Landed) and not cause:
                 self._done[delivery.delivery] = result
+                if result.blanked:
+                    run.tell(
+                        f"warning: {counted(result.blanked, 'row')} of {delivery.label} held erased values. "
+                        "They are blanked now. For its raw form and older versions, run `sluice erase` again."
+                    )
             else:
                 unread.append(replace(delivery, is_mistyped=True))
         self._carry_over(unread)

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sluice.bronze.raw import kept_offer
 from sluice.bronze.sources.files import places_of
 from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse import storage
@@ -38,6 +37,15 @@ class StoredRows:
         return found
 
     @cached_property
+    def _blanked(self) -> dict[int, list[Delivery]]:
+        """By their numbers of rows. Their checksums need not be those of their copies."""
+        found: dict[int, list[Delivery]] = defaultdict(list)
+        for each in self._run.ledger.deliveries.values():
+            if each.rows and each.is_in_cells and not each.copy_of:
+                found[each.skips + each.rows].append(each)
+        return found
+
+    @cached_property
     def _committed(self) -> dict[str | None, list[DataFile]]:
         return self._run.lake.bronze.files_by_partition()
 
@@ -46,8 +54,16 @@ class StoredRows:
         from sluice.bronze.copies import Comparison, are_the_same
 
         self.written[new.delivery], alike = files, self._alike[new.rows, new.checksum]
-        for original in (self._arrivals.known[name] for name in alike):
-            task = Comparison(self._run.contract.arrow_schema, self._rows(new), self._rows(original))
+        as_sent = new.sent_checksum or new.checksum
+        blanked = [each for each in self._blanked.get(new.rows or 0, ()) if each.sent_checksum in (None, as_sent)]
+        for original in (
+            self._arrivals.known[name] for name in dict.fromkeys([*alike, *(e.delivery for e in blanked)])
+        ):
+            if original.sent_checksum and original.sent_checksum != as_sent:
+                continue  # They differed in what is now blank.
+            task = Comparison(
+                self._run.contract.arrow_schema, self._rows(new), self._rows(original), self._blanks_of(original)
+            )
             if self._run.engine.each(are_the_same, [task])[0]:
                 del self.written[new.delivery]
                 return original
@@ -64,9 +80,10 @@ class StoredRows:
         contract, rows = self._run.contract, self._rows(earlier) if earlier.rows is not None else self._read(earlier)
         if rows is None or not rows.count:
             return None
-        starts_alike = earlier.first_row in (None, new.first_row)
+        blanks = self._blanks_of(earlier)
+        starts_alike = blanks is not None or earlier.first_row in (None, new.first_row)
         published = self._in_silver(self._arrivals.stretches(earlier)) if contract.key else []
-        question = Question(contract.arrow_schema, contract.key, rows, self._rows(new), published, starts_alike)
+        question = Question(contract.arrow_schema, contract.key, rows, self._rows(new), published, starts_alike, blanks)
         return self._run.engine.each(weigh, [question])[0]
 
     def lies_elsewhere(self, earlier: Delivery) -> bool:
@@ -88,6 +105,9 @@ class StoredRows:
             storage.remove_file(f"{self._uri}/{file.path}")
         return replace(new, rows=sum(file.rows for file in files), skips=known_rows, after_line=line)
 
+    def _blanks_of(self, delivery: Delivery) -> list[str] | None:
+        return self._run.contract.sensitive if delivery.is_in_cells else None
+
     def _rows(self, delivery: Delivery) -> FileRows:
         from sluice.bronze.copies import FileRows
 
@@ -105,10 +125,9 @@ class StoredRows:
 
         if not refused.raw:
             return None
-        run, offer = self._run, kept_offer(self._uri, self._arrivals.known, refused)
-        layout = replace(run.lake.bronze_layout, uri=run.scratch())
-        task = Landing(offer, refused, run.contract.columns, run.contract.read, layout, Strictness.WHATEVER_READS)
-        [landed] = run.engine.each(land, [task])
+        run, layout = self._run, replace(self._run.lake.bronze_layout, uri=self._run.scratch())
+        task = Landing.from_its_raw_form(run, self._arrivals.known, refused, Strictness.WHATEVER_READS)
+        [landed] = run.engine.each(land, [replace(task, layout=layout)])
         if not isinstance(landed, Landed):
             return None
         return FileRows([(_uris(layout.uri, landed.files), landed.delivery.rows or 0)])

@@ -8,17 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.bronze.formats.nesting import parents_of, shaped
 from sluice.bronze.formats.opening import open_sources
 from sluice.bronze.formats.records import Chunk, Expected, Source, Unreadable
-from sluice.bronze.values.conversion import Spelling, as_text, convert, present
+from sluice.bronze.values.conversion import Spelling, as_text, comparable, convert, present
+from sluice.bronze.values.nested import convert_nested
+from sluice.bronze.values.numbers import NumberSpelling
 from sluice.bronze.values.rescued import rescued_column
 from sluice.bronze.values.spellings import Spellings, Text, decide
 from sluice.lakehouse.contract.matching import Matcher, path_values
-from sluice.lakehouse.contract.model import Column, Reading
+from sluice.lakehouse.contract.model import Column, Reading, name_key
+from sluice.lakehouse.contract.types import is_number
 from sluice.lakehouse.errors import SluiceError, closest
+from sluice.lakehouse.gates import MASK
 from sluice.lakehouse.storage import open_file
-from sluice.lakehouse.tables.arrays import only_where
-from sluice.lakehouse.tables.lake import CORRECTS, LINE, MALFORMED, RESCUED
+from sluice.lakehouse.tables.arrays import flat, only_where
+from sluice.lakehouse.tables.lake import CORRECTS, FAULT, LINE, MALFORMED, MORE, RESCUED
 from sluice.lakehouse.wording import first_of
 
 
@@ -33,7 +38,7 @@ class Strictness(Enum):
 
 
 @dataclass(frozen=True)
-class _Member:
+class Member:
     source: Source
     spellings: Spellings
     from_path: dict[str, str | None]
@@ -41,7 +46,7 @@ class _Member:
 
 @dataclass(frozen=True)
 class TypedFile:
-    members: list[_Member]  # one, unless it is a zip archive of several
+    members: list[Member]  # one, unless it is a zip archive of several
     columns: dict[str, Column]
     reading: Reading
     notes: list[str]
@@ -51,9 +56,13 @@ class TypedFile:
     def part(self) -> str | None:
         """The sheet or the array that its rows come from."""
         settings = self.members[0].source.reading
-        return next((str(settings[key]) for key in ("sheet", "records") if key in settings), None)
+        return "/".join(str(settings[key]) for key in ("sheet", "records", "explode") if key in settings) or None
 
     def tables(self) -> Iterator[pa.Table]:
+        return (rows for _, _, rows in self.parts())
+
+    def parts(self) -> Iterator[tuple[Member, Chunk, pa.Table]]:
+        """Each chunk with its rows, whose lines run on from one member to the next."""
         last_line = 0
         for member in self.members:
             before = last_line
@@ -62,9 +71,17 @@ class TypedFile:
                 constants = {
                     name: pa.repeat(pa.scalar(text, pa.string()), size) for name, text in member.from_path.items()
                 }
-                chunk = replace(chunk, lines=lines, stated=chunk.stated | constants)
+                chunk = replace(chunk, stated=chunk.stated | constants)
                 last_line = lines[-1].as_py() if size else last_line
-                yield typed_rows([chunk], self.columns, member.spellings.of, self.reading.nulls)
+                rows = typed_rows([replace(chunk, lines=lines)], self.columns, member.spellings.of, self.reading.nulls)
+                self._note_further_fields(rows)
+                yield member, chunk, rows
+
+    def _note_further_fields(self, rows: pa.Table) -> None:
+        for name in (name for name, column in self.columns.items() if "struct<" in column.type):
+            note = f"{name} has fields that its type lacks. Its whole text is kept in {RESCUED}."
+            if note not in self.notes and flat(pc.match_substring(rows[RESCUED], f'"{name}{MORE}":')).true_count:
+                self.notes.append(note)
 
 
 def read_typed(
@@ -77,7 +94,8 @@ def read_typed(
     """`content` stands in for what lies at the path."""
     match, members, notes, missing = Matcher(columns), [], list[str](), []
     seen: dict[object, str] = {}
-    for source in open_sources(content or open_file(path), path, reading, _expected(columns, path)):
+    for source in open_sources(content or open_file(path), path, reading, _expected(columns, reading, path)):
+        source = shaped(source, columns, reading)
         names = source.text_names if source.names is None else source.names
         own = set(map(match, names))
         from_path = path_values(f"{path}/{source.member}" if source.member else path, columns)
@@ -99,18 +117,29 @@ def read_typed(
             for note in (*source.notes, *(f"{d.message} Those rows are invalid." for d in spellings.doubts))
         )
         if undeclared := [name for name in names if not match(name) and not name.startswith("#")]:
-            listed = ", ".join(first_of(undeclared))
+            listed = ", ".join(first_of([MASK if "@" in name[1:] else name for name in undeclared]))
             notes.append(f"Columns that the contract does not declare are kept in {RESCUED}: {listed}.")
-        members.append(_Member(source, spellings, from_path))
+        members.append(Member(source, spellings, from_path))
     return TypedFile(members, columns, reading, list(dict.fromkeys(notes)), missing)
 
 
-def _expected(columns: dict[str, Column], path: str) -> Expected:
-    from_path = path_values(path, columns)
-    names = [name for name, column in columns.items() if name not in from_path and not column.from_path]
-    least = max((at for at, name in enumerate(names, 1) if not columns[name].optional), default=1)
-    required = sum(not columns[name].optional for name in names)
-    return Expected(Matcher(columns).count, names, least, max(required, len(names) // 2 + 1, 2))
+def _expected(columns: dict[str, Column], reading: Reading, path: str) -> Expected:
+    from_path, match = path_values(path, columns), Matcher(columns)
+    is_optional: dict[str, bool] = {}  # by the cell that holds the column
+    for name, column in ((n, each) for n, each in columns.items() if n not in from_path and not each.from_path):
+        cell = (column.origin or name).partition(".")[0]
+        is_optional[cell] = is_optional.get(cell, True) and column.optional
+    least = max((at for at, optional in enumerate(is_optional.values(), 1) if not optional), default=1)
+    enough = max(list(is_optional.values()).count(False), len(is_optional) // 2 + 1, 2)
+    nested = parents_of(columns, reading) | {name_key(each) for each in [reading.explode] if each}
+
+    def score(cells: Sequence[str]) -> float:
+        holding = nested and nested.intersection(
+            name_key(cell) for cell in cells if len(cell) < 500 and not match(cell)
+        )
+        return match.count(cells) + len(holding)
+
+    return Expected(score, list(is_optional), least, enough)
 
 
 def _missing(
@@ -149,7 +178,15 @@ def _spellings(source: Source, columns: dict[str, Column], reading: Reading, mat
 
     # Semicolons come from places where the comma is the decimal mark, so there 1.234 may be a thousand.
     usual_mark = None if source.delimiter == ";" else "."
-    return decide(texts, columns, reading.decimal, usual_mark, is_one_locale=source.delimiter is not None)
+    found = decide(texts, columns, reading.decimal, usual_mark, is_one_locale=source.delimiter is not None)
+    settled = {}
+    for name, column in to_parse.items():
+        before = source.spellings.get(name, {})
+        if "number" in before and is_number(columns[column].arrow) and not reading.decimal:
+            settled[column] = Spelling(NumberSpelling(*before["number"]))
+        elif "date_format" in before and pa.types.is_temporal(columns[column].arrow) and not columns[column].format:
+            settled[column] = Spelling(date_format=before["date_format"])
+    return Spellings(found.of | settled, [doubt for doubt in found.doubts if doubt.column not in settled])
 
 
 def typed_rows(
@@ -172,12 +209,15 @@ def typed_rows(
                 # The word may have been meant, as NA is for Namibia.
                 _merge(kept, f"{column}#null", only_where(values.is_null(), as_text(raw)))
             is_stated = raw is chunk.stated.get(name)
-            converted = convert(values, spec, Spelling(date_format=spec.format) if is_stated else spellings[column])
+            if pa.types.is_nested(spec.arrow):
+                values, converted = _nested(values, spec, column, kept)
+            else:
+                converted = convert(values, spec, Spelling(date_format=spec.format) if is_stated else spellings[column])
             if converted.null_count > values.null_count:
-                _merge(kept, column, as_text(_failed(values, converted)))
+                _merge(kept, column, as_text(_only(values, converted.is_null())))
             if column in typed and (clash := pc.and_(typed[column].is_valid(), values.is_valid())).true_count:
                 # A name and its alias in one record: if they differ, neither can be trusted.
-                differs = pc.and_not(clash, pc.equal(typed[column], converted).fill_null(False))
+                differs = pc.and_not(clash, pc.equal(*map(comparable, (typed[column], converted))).fill_null(False))
                 _merge(kept, MALFORMED, only_where(differs, pa.repeat(f"two values for {column}", len(lines))))
                 _merge(kept, f"{name}#", only_where(differs, as_text(values)))
             _merge(typed, column, converted)
@@ -188,8 +228,17 @@ def typed_rows(
     return pa.table({**arrays, **own})
 
 
-def _failed(values: pa.Array, converted: pa.Array) -> pa.Array:
-    return values.take(only_where(converted.is_null(), pa.array(np.arange(len(values)))))
+def _nested(values: pa.Array, spec: Column, name: str, kept: dict[str, pa.Array]) -> tuple[pa.Array, pa.Array]:
+    """The values that say something, as JSON's null does not, and what they convert to."""
+    found = convert_nested(values, spec, name)
+    _merge(kept, name + FAULT, only_where(pc.not_equal(found.faults, name), found.faults))
+    if found.has_more.any():
+        _merge(kept, name + MORE, as_text(_only(values, pa.array(found.has_more))))
+    return _only(values, pc.or_(found.values.is_valid(), found.faults.is_valid())), found.values
+
+
+def _only(values: pa.Array, rows: pa.Array) -> pa.Array:
+    return values if rows.true_count == len(rows) else values.take(only_where(rows, pa.array(np.arange(len(values)))))
 
 
 def _merge(arrays: dict[str, pa.Array], name: str, values: pa.Array) -> None:

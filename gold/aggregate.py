@@ -76,6 +76,8 @@ def _check_names(place: str, gold: Model, names: list[str]) -> None:
             raise SluiceError(f"{place}: The column {name} needs a name of its own. Add `as some_name` to it.")
     if (partition := gold.spec.partition) and partition.column not in names:
         raise SluiceError(f"{place}: It has no column {partition.column}.{did_you_mean(partition.column, names)}")
+    for name in (name for name in gold.spec.safe if name not in names):
+        raise SluiceError(f"{place}: It has no column {name} to call safe.{did_you_mean(name, names)}")
     if partition and len(names) == 1:
         raise SluiceError(f"{place}: A table needs a column besides the one that it is partitioned by.")
 

@@ -62,14 +62,18 @@ def side_totals(
     return {name: found[place] for name, place in places.items()}
 
 
-def secret(contract: Contract, gold: Model) -> set[str]:
+def secret(gold: Model) -> set[str]:
     """The reconciliations whose totals may be sensitive values."""
-    sides = ((name, text) for name, each in gold.spec.reconcile.items() for text in (each.gold, each.silver))
-    return {name for name, text in sides if may_show_a_value(contract, text, gold.name)}
+    return {
+        name
+        for name, each in gold.spec.reconcile.items()
+        for text, rows in ((each.gold, gold.marks), (each.silver, gold.inputs["silver"]))
+        if may_show_a_value(text, rows, gold.inputs)
+    }
 
 
-def masked(contract: Contract, gold: Model, totals: dict[str, Any]) -> dict[str, Any]:
-    return totals | dict.fromkeys(secret(contract, gold), MASK)
+def masked(gold: Model, totals: dict[str, Any]) -> dict[str, Any]:
+    return totals | dict.fromkeys(secret(gold), MASK)
 
 
 def _tried(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Trial:
@@ -84,7 +88,7 @@ def _tried(run: Run, gold: Model, silver: Silver, lookups: Tables, backfill: Bac
     except RowsFailed as error:
         return Trial(gold, [_not_computable(gold, f"An error on some rows ({error.condition}).", str(error))])
     if gold.spec.sql and not all(result.passed for result in results):
-        advice = f"See the rows: {run.command_line('sql', as_duckdb(gold.spec.sql))}"
+        advice = f"See the rows: {run.query_line(as_duckdb(gold.spec.sql))}"
         results = [result if result.passed or result.advice else replace(result, advice=advice) for result in results]
     return Trial(gold, results, built, observed)
 
@@ -110,7 +114,7 @@ def _reconciled(contract: Contract, built: Build, observed: dict[str, Any]) -> I
     gold = built.gold
     if gold.spec.reconcile:
         expected = side_totals(contract, gold, built.inputs["silver"], "silver", built.inputs)
-        hidden = secret(contract, gold)
+        hidden = secret(gold)
         for name in gold.spec.reconcile:
             result = reconcile(name, observed[name], expected[name], gold.scope())
             yield replace(result, observed=MASK, expected=f"exactly {MASK}") if name in hidden else result
@@ -132,7 +136,8 @@ def _output_gates(run: Run, built: Build, silver: Silver) -> Iterator[GateResult
         if not (found[ROWS] and silver.files) and _was_only_withdrawn_from(gold, silver):
             continue
         scope = gold.scope(name)
-        yield from (run.judge(rule, gate, found[places[rule]], scope) for rule, gate in gold.spec.gates.items())
+        for rule, gate in gold.spec.gates.items():
+            yield run.judge(rule, gate, found[places[rule]], scope, gold.marks)
 
 
 def _was_only_withdrawn_from(gold: Model, silver: Silver) -> bool:

@@ -41,7 +41,7 @@ class Partitioning:
 
     @staticmethod
     def of(contract: Contract, gold: Model, schema: pa.Schema, tables: Tables) -> Partitioning | None:
-        if not (spec := gold.spec.partition):
+        if not (spec := gold.spec.partition) or gold.hides_its_partitions:
             return None
         found = Locality(spec.source, "a function may look across partitions")
         if gold.spec.sql and not gold.function:

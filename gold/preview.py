@@ -25,7 +25,7 @@ def effects(contract: Contract, engine: Engine, trials: Sequence[Trial]) -> list
         has_rows = gold.table.has_shape(built.layout)
         published = engine.read_table(gold.table.uri, gold.table.version) if has_rows else built.rows.limit(0)
         before = side_totals(contract, gold, built.within(published, built.scope.touched), "gold", built.inputs)
-        before, after = (masked(contract, gold, totals) for totals in (before, after))
+        before, after = (masked(gold, totals) for totals in (before, after))
         texts = {label: each.gold for label, each in gold.spec.reconcile.items()}
         found += [Effect(gold.table.name, texts.get(label, label), before[label], after[label]) for label in after]
     return found

@@ -46,6 +46,11 @@ def _commit(run: Run, built: Build, files: list[DataFile]) -> None:
     table, touched = built.gold.table, built.scope.touched
     if built.gold.built_from is None and built.partitioning and built.partitioning.notice:
         run.tell(built.partitioning.notice)
+    if built.gold.built_from is None and built.gold.hides_its_partitions:
+        run.tell(
+            f"{table.name} is not partitioned, because the names of its folders might show sensitive values. "
+            "If they cannot, list the column under `safe`."
+        )
     replaced = [file for file in table.files() if touched is None or file.partition in touched]
     table.commit(run.author, built.layout, files, replaced, built.gold.facts)
 
@@ -63,5 +68,5 @@ def _read_back(run: Run, built: Build, gated: dict[str, Any]) -> dict[str, Any]:
         "version": table.version,
         SILVER_VERSION: run.lake.silver.version,
         "partitions": len({file.partition for file in table.files()}) if built.partitioning else None,
-        **{name: json_value(value) for name, value in masked(run.contract, built.gold, found).items()},
+        **{name: json_value(value) for name, value in masked(built.gold, found).items()},
     }

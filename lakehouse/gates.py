@@ -13,7 +13,8 @@ from sluice.lakehouse.contract.model import Gate, Level
 MASK = "***"
 READABLE, SCHEMA, SAME_NAME, COMPUTABLE = "input.readable", "input.schema", "input.same_name", "output.computable"
 OVERLAP, OWN_PERIOD, LOOKUP_CHANGE = "input.overlap", "input.own_period", "input.lookup_change"
-WAIVABLE_GATES = (SCHEMA, OVERLAP, OWN_PERIOD, LOOKUP_CHANGE)
+ERASED_TOTALS = "erase.totals"
+WAIVABLE_GATES = (SCHEMA, OVERLAP, OWN_PERIOD, LOOKUP_CHANGE, ERASED_TOTALS)
 BUILT_IN_GATES = (*WAIVABLE_GATES, READABLE, SAME_NAME, COMPUTABLE)
 # Sums of doubles depend on the order of the rows. Decimals and counts must agree exactly.
 _DOUBLE_TOLERANCE = 1e-11

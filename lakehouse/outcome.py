@@ -19,6 +19,7 @@ class Outcome:
     waiting: Sequence[str] = ()  # files that are still being written
     read_back: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by gold table
     offered: Sequence[str] = ()  # the ids of the deliveries that the source holds
+    erased: Mapping[str, int] = field(default_factory=dict)
     stop: str | None = None  # what to tell the user, if a gate has stopped the run
 
     def __add__(self, later: Outcome) -> Outcome:
@@ -30,5 +31,6 @@ class Outcome:
             (*self.waiting, *later.waiting),
             {**self.read_back, **later.read_back},
             (*self.offered, *later.offered),
+            {**self.erased, **later.erased},
             self.stop or later.stop,
         )

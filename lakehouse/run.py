@@ -9,19 +9,25 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sluice.lakehouse.contract.model import Contract, Gate, SameName, digest_of, settings_of
+from sluice.lakehouse.contract.model import Contract, Gate, SameName, digest_of, name_key, settings_of
 from sluice.lakehouse.contract.period import Period
-from sluice.lakehouse.contract.sensitive import may_show_a_value
+from sluice.lakehouse.contract.sensitive import columns_by_table, inputs_of, may_show_a_value, spellings_of
 from sluice.lakehouse.engines.base import Engine
-from sluice.lakehouse.gates import MASK, SAME_NAME, GateResult, GateScope, ScopeKind, judge
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import MASK, SAME_NAME, GateResult, GateScope, judge
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
+from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.runs import Command, RunLog, Status
+from sluice.lakehouse.sql.marks import Marks
 from sluice.lakehouse.sql.text import mentioned
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.lookups import LookupFile
 from sluice.lakehouse.tables.table import Author
+
+if TYPE_CHECKING:
+    from sluice.lakehouse.erasure.erased import Erased
 
 # Goes up when a release gives other results for the same SQL. Rows are then tagged again, and gold is rebuilt.
 SQL_EDITION = "2"
@@ -47,6 +53,34 @@ class Run:
     @cached_property
     def ledger(self) -> Ledger:
         return Ledger(self.lake)
+
+    @cached_property
+    def erasures(self) -> Erasures:
+        return Erasures(self.lake)
+
+    @cached_property
+    def erased(self) -> "Erased | None":
+        return self.erasures.erased()
+
+    @cached_property
+    def blanked_columns(self) -> set[str]:
+        """Those of the feed and its lookups that an erasure may have emptied."""
+        if not self.erased:
+            return set()
+        earlier = set(map(name_key, self.erased.columns))
+        columns = (each for table in columns_by_table(self.contract).values() for each in table.items())
+        return {name for name, column in columns if column.sensitive or spellings_of(name, column) & earlier}
+
+    def use(self, erased: "Erased") -> None:
+        """In place of what the lake has recorded."""
+        self.erased = erased
+        self.__dict__.pop("blanked_columns", None)
+
+    def forget_the_ledger(self) -> None:
+        """After an erasure has written it again."""
+        for cache in ("ledger", "erasures"):
+            self.__dict__.pop(cache, None)
+        self.log.__dict__.pop("runs", None)
 
     def record(self, changed: Iterable[Delivery]) -> None:
         self.ledger.record(self.author, changed)
@@ -111,11 +145,18 @@ class Run:
         gold = [(name, settings_of(table)) for name, table in self.contract.gold.items()]
         return digest_of(self.rules_digest, stated, self.lookup_digests(used), gold)
 
-    def judge(self, name: str, gate: Gate, observed: Any, scope: GateScope, waived: Collection[str] = ()) -> GateResult:
+    def judge(
+        self, name: str, gate: Gate, observed: Any, scope: GateScope, rows: Marks, waived: Collection[str] = ()
+    ) -> GateResult:
+        """`rows` says which of the measured columns are sensitive."""
+        is_secret = may_show_a_value(gate.measure, rows, inputs_of(self.contract))
+        if is_secret and gate.near_median:
+            raise SluiceError(
+                f"{self.contract.path}: The gate {name} may show a sensitive value, so it keeps no history for "
+                "near_median. Measure a count, use min and max, or list gold's column under `safe`."
+            )
         result = judge(name, gate, observed, self._history(name) if gate.near_median else ())
-        gold = scope.name.removeprefix("gold/") if scope.kind is ScopeKind.GOLD else None
-        if may_show_a_value(self.contract, gate.measure, gold):
-            result = replace(result, observed=MASK)
+        result = replace(result, observed=MASK) if is_secret else result
         return replace(result, scope=scope, waived=not result.passed and (name in self.waivers or name in waived))
 
     def _history(self, name: str) -> list[float]:
@@ -131,6 +172,13 @@ class Run:
     def command_line(self, command: str, *arguments: str) -> str:
         """A command for this feed that the user can paste."""
         return command_line(self.lake, command, *arguments)
+
+    def query_line(self, sql: str) -> str:
+        """The same for a query. One that names a sensitive column would be refused without a reveal."""
+        marked = [
+            name for table in columns_by_table(self.contract).values() for name, c in table.items() if c.sensitive
+        ]
+        return self.command_line("sql", sql, *["--reveal"] * bool(mentioned(sql.replace('"', " "), marked)))
 
 
 def command_line(lake: Lake, command: str, *arguments: str) -> str:

@@ -1,13 +1,13 @@
 """The rows that stewards have dealt with. They stay in quarantine, whatever the rules say later."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
 from sluice.lakehouse.tables.data_files import read_parquet
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, Lake
+from sluice.lakehouse.tables.lake import BLANKED, CORRECTS, DELIVERY, LINE, RESCUED, Lake
 from sluice.quarantine.table import CLOSED_BY, CLOSURE, STATUS, RowStatus, id_prefix
 
 CLOSED = pa.schema([(DELIVERY, pa.string()), (LINE, pa.int64()), *CLOSURE])
@@ -42,3 +42,15 @@ def _dismissed(lake: Lake, wanted: set[str]) -> Iterator[pa.Table]:
         # An exact duplicate is dismissed by nobody, and comes back if its twin leaves.
         rows = rows.filter(pc.and_(pc.equal(rows[STATUS], RowStatus.DISMISSED.value), rows[CLOSED_BY].is_valid()))
         yield rows.append_column(DELIVERY, pa.repeat(file.partition, rows.num_rows))
+
+
+def reasons_of_blanked_rows(lake: Lake, deliveries: Collection[str]) -> pa.Table:
+    """The delivery, the line and the reasons between commas of each row in which an erasure blanked values."""
+    schema = pa.schema([CLOSED[0], CLOSED[1], ("reasons", pa.string())])
+    tables = [schema.empty_table()]
+    for file in (file for file in lake.quarantine.files() if file.partition in deliveries):
+        rows = read_parquet(f"{lake.quarantine.uri}/{file.path}", [LINE, "reasons", RESCUED])
+        rows = rows.filter(pc.match_substring(rows[RESCUED], f'"{BLANKED}":'))
+        reasons = pc.binary_join_element_wise("", pc.binary_join(rows["reasons"], ","), "", ",")
+        tables.append(pa.table([pa.repeat(file.partition, rows.num_rows), rows[LINE], reasons], schema=schema))
+    return pa.concat_tables(tables)

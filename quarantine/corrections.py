@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.bronze.erasure.blanking import SUBJECT, with_changes
+from sluice.bronze.erasure.columns import blanking_of
 from sluice.bronze.formats.records import Chunk
 from sluice.bronze.typed_rows import typed_rows
 from sluice.bronze.values.conversion import as_text
@@ -18,10 +20,23 @@ from sluice.lakehouse.contract.model import Column, Contract
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.reader.duckdb_reader import Reader
+from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.arrays import flat, only_where, trimmed
 from sluice.lakehouse.tables.data_files import write_files
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, MALFORMED, RESCUED, Lake, stored_name
+from sluice.lakehouse.tables.lake import (
+    BLANKED,
+    CORRECTS,
+    DELIVERY,
+    FAULT,
+    LINE,
+    MALFORMED,
+    MORE,
+    RESCUED,
+    Lake,
+    stored_name,
+)
 from sluice.lakehouse.tables.table import Author
+from sluice.lakehouse.wording import counted
 from sluice.quarantine.edits import Edits
 from sluice.quarantine.queries import Selection, rows_sql
 from sluice.quarantine.table import ID, STATUS, RowStatus
@@ -41,8 +56,8 @@ class Corrections:
     unedited: int
 
 
-def make_corrections(lake: Lake, ledger: Ledger, note: str | None, edits: Edits) -> Corrections:
-    reader = Reader(lake, masked=False)
+def make_corrections(run: Run, edits: Edits) -> Corrections:
+    lake, reader, blanking = run.lake, Reader(run.lake, masked=False), blanking_of(run)
     positions = pa.array(np.arange(len(edits.ids)))
     reader.add("_edited", pa.table({ID: pa.array(edits.ids, pa.string()), "_position": positions}))
     rows_sql(reader, Selection())
@@ -51,14 +66,28 @@ def make_corrections(lake: Lake, ledger: Ledger, note: str | None, edits: Edits)
     cells = {
         name: pa.array(texts, pa.string()).take(flat(originals["_position"])) for name, texts in edits.cells.items()
     }
+    if blanking:
+        cells |= {name: _unless_erased(cells[name], originals) for name in blanking.sensitive if name in cells}
     rows, changes = _corrected(lake.contract, originals, cells, edits.delimiter)
+    if blanking and (blanks := blanking.changes(rows)):
+        rows = with_changes(rows, blanks)
+        run.tell(
+            f"Values that were erased are blanked in {counted(len(blanks), 'corrected row')}. "
+            "If their originals hold such values too, run `sluice erase` again."
+        )
     rows = rows.append_column(DELIVERY, originals[DELIVERY])
     if edits.needs_a_change:
         rows = rows.filter(pc.is_in(rows[CORRECTS], flat(changes[ID])))
     if edits.ids and not found.num_rows:
         raise SluiceError(f"None of these ids is in {lake.quarantine.uri}. Check --lake, or export the rows again.")
-    each = list(_by_parent(lake.contract, ledger, note, rows))
+    each = list(_by_parent(lake.contract, run.ledger, run.note, rows))
     return Corrections(each, changes, len(edits.ids) - originals.num_rows, originals.num_rows - rows.num_rows)
+
+
+def _unless_erased(cells: pa.Array, originals: pa.Table) -> pa.Array:
+    """An export from before an erasure differs from the blanks, and that is no edit. They may be emptied."""
+    is_erased = pc.match_substring(flat(originals[RESCUED]), f'"{BLANKED}":"{SUBJECT}"').fill_null(False)
+    return only_where(pc.or_(pc.invert(is_erased), pc.equal(cells, "")), cells)
 
 
 def _corrected(
@@ -76,7 +105,12 @@ def _corrected(
             continue
         is_edited, old_raw = cells[name].is_valid(), kept.get(name, no_text)
         columns[name] = pc.if_else(is_edited, flat(typed[name]), old)
-        kept[name] = pc.if_else(is_edited, failed.get(name, no_text), old_raw)
+        if pc.and_not(
+            failed.get(name + MORE, no_text).is_valid(), kept.get(name + MORE, no_text).is_valid()
+        ).true_count:
+            raise SluiceError(f"An edited {name} has a field that its type lacks. Its type is {column.type}.")
+        for key in (name, name + FAULT, name + MORE):
+            kept[key] = pc.if_else(is_edited, failed.get(key, no_text), kept.get(key, no_text))
         before, after = pc.coalesce(as_text(old), old_raw), pc.coalesce(as_text(columns[name]), kept[name])
         differs = pc.or_(pc.not_equal(before, after).fill_null(False), pc.not_equal(before.is_null(), after.is_null()))
         differs = pc.or_(differs, pc.not_equal(old.is_null(), columns[name].is_null()))
@@ -116,8 +150,8 @@ def _for_a_steward(contract: Contract, name: str) -> Column:
 
 def _by_parent(contract: Contract, ledger: Ledger, note: str | None, rows: pa.Table) -> Iterator[Correction]:
     start = 0
-    for counted in pc.value_counts(rows[DELIVERY]).to_pylist():
-        parent, size = ledger.deliveries[counted["values"]], counted["counts"]
+    for group in pc.value_counts(rows[DELIVERY]).to_pylist():
+        parent, size = ledger.deliveries[group["values"]], group["counts"]
         own = rows.slice(start, size).drop_columns(DELIVERY).append_column(LINE, pa.array(np.arange(1, size + 1)))
         start += size
         # The same edits of the same rows are the same delivery.

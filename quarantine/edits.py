@@ -15,10 +15,10 @@ from sluice.lakehouse.contract.matching import Matcher
 from sluice.lakehouse.contract.model import Contract, Reading, name_key
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
-from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression
-from sluice.lakehouse.tables.lake import LINE, stored_name
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql
+from sluice.lakehouse.tables.lake import LINE, RESCUED, stored_name
 from sluice.quarantine.export import GUARD
-from sluice.quarantine.queries import Selection, cell_sql, rows_sql
+from sluice.quarantine.queries import Selection, as_text_sql, cell_sql, rows_sql
 from sluice.quarantine.table import ID, STATUS, parse_id
 
 _NOT_VALUES = {name_key(name) for name in (ID, "reasons", STATUS)}
@@ -41,11 +41,12 @@ def assigned(reader: Reader, selection: Selection, assignments: Sequence[str]) -
         if not column or not sql or column in expressions:
             advice = "" if column else did_you_mean(name, contract.columns)
             raise SluiceError(f"--set takes each column of the feed once, as in --set 'column = expression'.{advice}")
-        expressions[column] = f"coalesce({one_expression(sql)}::varchar, '') as {name_sql(column)}"
+        text = as_text_sql(reader.expression(sql, "quarantine"), contract.columns[column])
+        expressions[column] = f"coalesce({text}, '') as {name_sql(column)}"
     found = reader.query(f"select {', '.join([ID, *expressions.values()])} {rows_sql(reader, selection)}")
     cells = {name: found[name].to_pylist() for name in expressions}
-    if contract.sensitive and any(MASK in text for texts in cells.values() for text in texts):
-        raise SluiceError("--set would write a masked value. Add --reveal to compute from a sensitive column.")
+    if any(RESCUED in sql for sql in assignments) and any(MASK in text for texts in cells.values() for text in texts):
+        raise SluiceError("This reads raw text that is masked. Add --reveal to compute from a sensitive column.")
     return Edits(found[ID].to_pylist(), cells)
 
 

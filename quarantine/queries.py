@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from sluice.lakehouse.contract.model import Column
 from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression, text_sql
 from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED, stored_name
 from sluice.quarantine.table import ID, QUARANTINED_AT, SOURCE_FILE, STATUS, RowStatus, layout_of
@@ -22,9 +23,10 @@ class Selection:
     @property
     def sql(self) -> str:
         reason = text_sql(self.reason)
+        is_within = f"starts_with(r, {reason} || ':') or ({reason} like '%:%' and starts_with(r, {reason} || '.'))"
         conditions = [
             self.status and f"{STATUS} = '{self.status}'",
-            self.reason and f"len(list_filter(reasons, lambda r: r = {reason} or starts_with(r, {reason} || ':'))) > 0",
+            self.reason and f"len(list_filter(reasons, lambda r: r = {reason} or {is_within})) > 0",
             self.ids is not None and f"{ID} in (select unnest([{', '.join(map(text_sql, self.ids))}]::varchar[]))",
             self.since and f"{QUARANTINED_AT} >= '{self.since.isoformat()}'::timestamptz",
             self.where and one_expression(self.where),
@@ -35,6 +37,8 @@ class Selection:
 def rows_sql(reader: Reader, selection: Selection) -> str:
     if reader.lake.quarantine.layout() is None:
         reader.add("quarantine", pa.Table.from_batches([], layout_of(reader.lake).schema))
+    if selection.where:
+        reader.expression(selection.where, "quarantine")
     return f"from quarantine where {selection.sql}"
 
 
@@ -58,10 +62,18 @@ def value_columns(reader: Reader) -> list[str]:
     return list(names[names.index(STATUS) + 1 : names.index(RESCUED)])
 
 
+def as_text_sql(sql: str, column: Column | None) -> str:
+    """A nested value is written as JSON, which is how it is read again."""
+    if not (column and pa.types.is_nested(column.arrow)):
+        return f"{sql}::varchar"
+    return f"if(typeof({sql}) = 'VARCHAR', {sql}::varchar, to_json({sql})::varchar)"
+
+
 def cell_sql(reader: Reader, stored: str) -> str:
     """A value as text: the raw text where it did not convert."""
     declared = next((name for name in reader.lake.contract.columns if stored_name(name) == stored), stored)
-    return f"""coalesce({name_sql(stored)}::varchar, json_extract_string({RESCUED}, '$."{declared}"'))"""
+    column = reader.lake.contract.columns.get(declared)
+    return f"""coalesce({as_text_sql(name_sql(stored), column)}, json_extract_string({RESCUED}, '$."{declared}"'))"""
 
 
 def sheet_sql(reader: Reader, selection: Selection, limit: int | None = None, offset: int = 0) -> str:

@@ -49,7 +49,12 @@ def movement_since(lake: Lake, ledger: Ledger, silver_version: int, quarantine_v
             files = (
                 lake.quarantine.files_by_partition(at).get(now.delivery, []) for at in (quarantine_version, settled)
             )
-            _count_the_tagged_again(movement, before, now, *(_verdicts(lake, own) for own in files))
+            try:
+                _count_the_tagged_again(movement, before, now, *(_verdicts(lake, own) for own in files))
+            except FileNotFoundError:
+                # A run died before it had told of them, and an erasure has taken the earlier version since.
+                movement.to_quarantine += Counter({"now fail a rule": before.good - now.good})
+                movement.to_silver += Counter({"no longer fail": now.good - before.good})
         elif not before and now.state is State.ACCEPTED and now.parent in then and now.good:
             movement.to_silver["corrected by a steward"] += now.good
     return movement

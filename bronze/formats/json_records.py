@@ -1,8 +1,7 @@
-"""JSON Lines and JSON arrays. Numbers stay as they were written: a double would round them."""
+"""JSON Lines and JSON arrays."""
 
 import io
 import itertools
-import json
 import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from sluice.bronze.formats.json_text import DECODER, Number, Object, as_cell, written
 from sluice.bronze.formats.records import (
     MAX_LINE_BYTES,
     MAX_NESTING,
@@ -32,18 +32,7 @@ _WRAPPER_DEPTH = 3
 _LONE_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-class _Number(str):
-    __slots__ = ()
-
-
-class _Object(tuple[tuple[str, Any], ...]):
-    """An object's pairs, so that a repeated key shows."""
-
-    __slots__ = ()
-
-
-_FLAT = frozenset((str, _Number, type(None)))
-_DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_Object)
+_FLAT = frozenset((str, Number, type(None)))
 
 Row = tuple[tuple[str, ...], Sequence[str | None]]  # names and cells
 Record = tuple[int, str, Any]  # its line, its text, and its value or None
@@ -67,10 +56,10 @@ def _lines(text: bytes) -> Iterator[Record]:
         line, start = raw.decode().strip(), 0
         while line:
             try:
-                value, end = _DECODER.raw_decode(line, start)
+                value, end = DECODER.raw_decode(line, start)
             except (ValueError, RecursionError):
                 value, end = None, len(line)
-            if end == len(line) or type(value) is not _Object or not (gap := _NEXT_OBJECT.match(line, end)):
+            if end == len(line) or type(value) is not Object or not (gap := _NEXT_OBJECT.match(line, end)):
                 yield number + extra, line[start:], value if line[end:] in ("", ",") else None
                 break
             yield number + extra, line[start:end], value
@@ -81,7 +70,7 @@ def _unwrapped(wrappers: Iterable[Record], path: str) -> Iterator[Record]:
     number = 0
     for _, _, value in wrappers:
         for name in path.split("."):
-            fields = value if type(value) is _Object else ()
+            fields = value if type(value) is Object else ()
             found = [item for key, item in fields if name_key(key) == name_key(name)]
             value = found[0] if len(found) == 1 else None
         if not isinstance(value, list):
@@ -89,7 +78,7 @@ def _unwrapped(wrappers: Iterable[Record], path: str) -> Iterator[Record]:
         for item in value:
             number += 1
             try:
-                yield number, _as_json(item, 0).encode(errors="backslashreplace").decode(), item
+                yield number, written(item, 0).encode(errors="backslashreplace").decode(), item
             except ValueError:
                 raise Unreadable(f"Record {number:,} is nested over {MAX_NESTING} levels. Flatten it.") from None
 
@@ -98,9 +87,9 @@ def _not_wrapped(records: Iterator[Record], expected: Expected) -> Iterator[Reco
     """A wrapper would pass for one row, with most of its columns empty."""
     first = list(itertools.islice(records, 2))
     for _, _, value in first:
-        if type(value) is _Object and (arrays := dict(_arrays(value, "", expected))):
+        if type(value) is Object and (arrays := dict(_arrays(value, "", expected))):
             path = max(arrays, key=arrays.__getitem__)
-            own = expected.score([key for key, item in value if not isinstance(item, list | _Object)])
+            own = expected.score([key for key, item in value if not isinstance(item, list | Object)])
             # Without a contract, many records with fields of their own are rows, whatever arrays they hold.
             if arrays[path] > own if expected.names else len(first) == 1 or not own:
                 message = f"Its records lie inside a wrapper. Set read.records to {path} in the contract."
@@ -111,14 +100,14 @@ def _not_wrapped(records: Iterator[Record], expected: Expected) -> Iterator[Reco
         yield record
 
 
-def _arrays(value: _Object, prefix: str, expected: Expected) -> Iterator[tuple[str, float]]:
+def _arrays(value: Object, prefix: str, expected: Expected) -> Iterator[tuple[str, float]]:
     """The path of each array of objects that is no column, and how well their fields fit."""
     for key, item in value:
         if expected.names and not prefix and expected.score([key]):
             continue
-        if type(item) is _Object and prefix.count(".") < _WRAPPER_DEPTH:
+        if type(item) is Object and prefix.count(".") < _WRAPPER_DEPTH:
             yield from _arrays(item, f"{prefix}{key}.", expected)
-        elif isinstance(item, list) and (objects := [each for each in item[:100] if type(each) is _Object]):
+        elif isinstance(item, list) and (objects := [each for each in item[:100] if type(each) is Object]):
             yield prefix + key, expected.score(list({name for each in objects for name, _ in each}))
 
 
@@ -131,7 +120,7 @@ def _values(text: str) -> Iterator[Record]:
             at, is_open = at + 1, not is_open
             continue
         try:
-            value, end = _DECODER.raw_decode(text, at)
+            value, end = DECODER.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
             line = getattr(error, "lineno", None) or text.count("\n", 0, at) + 1
             raise Unreadable(f"Its JSON is broken, cut short or too deep at line {line:,}. Export it again.") from None
@@ -150,7 +139,7 @@ def _chunks(records: Iterable[Record]) -> Iterator[Chunk]:
     names: set[str] = set()
     for line, text, value in records:
         try:
-            if type(value) is not _Object or ("\\u" in text and _LONE_SURROGATE.search(text) and not _encodes(value)):
+            if type(value) is not Object or ("\\u" in text and _LONE_SURROGATE.search(text) and not _encodes(value)):
                 raise ValueError
             keys, cells = zip(*value, strict=True) if value else ((), ())
             if keys not in shapes:
@@ -159,7 +148,7 @@ def _chunks(records: Iterable[Record]) -> Iterator[Chunk]:
             if (columns := shapes[keys]) is None:
                 raise ValueError
             is_flat = _FLAT.issuperset(map(type, cells))
-            rows.append((columns, cells if is_flat else [c if isinstance(c, str) else _cell(c) for c in cells]))
+            rows.append((columns, cells if is_flat else [c if isinstance(c, str) else as_cell(c) for c in cells]))
         except (ValueError, RecursionError):
             rows.append(((MALFORMED,), (text,)))
         lines.append(line)
@@ -195,21 +184,7 @@ def _chunk(rows: list[Row], lines: list[int], names: set[str]) -> Chunk:
 
 def _encodes(value: Any) -> bool:
     try:
-        _as_json(value, 0).encode()
+        written(value, 0).encode()
     except UnicodeEncodeError:
         return False
     return True
-
-
-def _cell(value: Any) -> str | None:
-    return None if value is None else _as_json(value, 1)
-
-
-def _as_json(value: Any, depth: int) -> str:
-    if depth > MAX_NESTING:
-        raise ValueError
-    if isinstance(value, _Object):
-        return "{" + ",".join(f"{_as_json(key, depth)}:{_as_json(item, depth + 1)}" for key, item in value) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(_as_json(item, depth + 1) for item in value) + "]"
-    return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)

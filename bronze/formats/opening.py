@@ -8,6 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 from charset_normalizer import from_bytes
 
+from sluice.bronze.formats.cells import is_cells, read_cells
 from sluice.bronze.formats.delimited import read_delimited
 from sluice.bronze.formats.json_records import read_json
 from sluice.bronze.formats.packed import ZIP, decompressed, members
@@ -35,6 +36,8 @@ _MISREAD_UTF8 = re.compile("[\xc2\xc3][\xa0-\xbf]|\xe2\u20ac")
 
 def open_sources(file: pa.NativeFile, name: str, reading: Reading, expected: Expected) -> list[Source]:
     """One, unless the file is a zip archive of several."""
+    if is_cells(file):
+        return read_cells(file, reading, expected)
     file = decompressed(file)
     if not file.size() or file.read_at(4, 0) != ZIP or (inside := members(file)) is None:
         return [_open(file, name, reading, expected)]

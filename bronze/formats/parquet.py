@@ -52,7 +52,8 @@ def read_parquet_source(stream: pa.NativeFile) -> Source:
 def fits_as_it_is(uri: str, schema: pa.Schema) -> bool:
     """Whether a file has just this schema, stored in a way that every Delta reader takes."""
     with storage.open_file(uri) as stream:
-        if stream.read_at(4, 0) != b"PAR1":
+        # Writers lay out lists and maps in several ways, which not all readers take.
+        if stream.read_at(4, 0) != b"PAR1" or any(pa.types.is_nested(field.type) for field in schema):
             return False
         file = open_parquet(stream)
     # The types that Parquet itself states: other readers ignore pyarrow's hints.

@@ -1,8 +1,9 @@
 """What every reader gives, and the limits that they all keep."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -53,6 +54,8 @@ class Source:
     )  # settings of `read` that it was read with, said or found
     member: str = ""  # its name in a zip archive
     member_digest: str = ""
+    # By name, how columns were found to be spelled before an erasure blanked some of their cells.
+    spellings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

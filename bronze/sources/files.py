@@ -12,10 +12,12 @@ from sluice.bronze.sources.base import Incomplete, Offer, Source, changed
 from sluice.bronze.sources.listing import Found, Tell, find_files, fixed_part, is_being_written
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.loading import beside
+from sluice.lakehouse.contract.matching import path_values
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.contract.period import Period
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.tables.data_files import file_digest
 from sluice.lakehouse.tables.lake import Lake
@@ -66,7 +68,8 @@ class Files(Source):
     def offers(self, lake: Lake, engine: Engine, author: Author) -> list[Offer | SluiceError]:
         records = Records(lake.sightings, Sighting)
         seen = {(sighting.path, sighting.stamp): sighting.digest for sighting in records.read()}
-        unseen = [file for file in self.files if (file.path, file.stamp) not in seen]
+        refused = _with_a_telling_path(lake, self.files)
+        unseen = [file for file in self.files if file not in refused and (file.path, file.stamp) not in seen]
         if unseen:
             engine.warm()
         started = time.time()
@@ -79,7 +82,7 @@ class Files(Source):
         if lasting:
             records.append(author, lasting)
         given = set(self.places if self.are_given else ())
-        digests = ((file, read.get(file) or seen[file.path, file.stamp]) for file in self.files)
+        digests = ((file, refused.get(file) or read.get(file) or seen[file.path, file.stamp]) for file in self.files)
         return [
             FileOffer(file.path, file.name, digest, file in read, file, file.path in given)
             if isinstance(digest, str)
@@ -104,6 +107,28 @@ def files_of(contract: Contract, period: Period | None, places: Sequence[str], t
 def places_of(contract: Contract, period: str, places: Sequence[str] = ()) -> list[str]:
     filled = [place.replace(PERIOD, period) for place in places or contract.source]
     return [storage.locate(place) if places else beside(contract, place) for place in filled]
+
+
+def _with_a_telling_path(lake: Lake, files: Sequence[Found]) -> dict[Found, SluiceError]:
+    """Paths stand in the ledger and in every summary, which all may read."""
+    contract, erased, found = lake.contract, Erasures(lake).erased(), {}
+    has_a_pattern = any(column.from_path for column in contract.columns.values())
+    for file in (file for file in files if contract.sensitive and (has_a_pattern or "=" in file.path)):
+        for name, value in path_values(file.path, contract.columns).items():
+            if value and contract.columns[name].sensitive:
+                found[file] = f"The path of a file gives {name}, which is sensitive. Put that column into the files."
+    if erased and files:
+        for at in (
+            erased.traces.loose.within(pa.array([file.name.encode(errors="replace") for file in files]))
+            .nonzero()[0]
+            .tolist()
+        ):
+            found[files[at]] = (
+                f"{erased.traces.loose.scrubbed(files[at].path)} has an erased value in its name. Rename it."
+            )
+    return {
+        file: SluiceError(f"{cause} It is not read, since paths are recorded openly.") for file, cause in found.items()
+    }
 
 
 def _tick_seconds(file: Found) -> float:

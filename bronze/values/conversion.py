@@ -147,6 +147,11 @@ def as_text(values: pa.Array) -> pa.Array:
     return text
 
 
+def comparable(values: pa.Array) -> pa.Array:
+    """Arrow neither compares nor hashes nested values."""
+    return as_text(values) if pa.types.is_nested(values.type) else values
+
+
 def _as_json(value: Any) -> str:
     if not isinstance(value, list | dict):
         return str(value)

@@ -20,6 +20,7 @@ Text = tuple[str, pa.Array, pa.Array]  # a column's name, some of its values, an
 class Doubt:
     """Values that read two ways. They are never guessed at."""
 
+    column: str
     message: str
     is_most: bool
 
@@ -60,7 +61,7 @@ def decide(
                 f"Column {name} has numbers like 1,234 or 1.234, the first on line {evidence.first_line:,}, and "
                 'nothing shows which is the decimal mark. Set read.decimal to "." or "," in the contract.'
             )
-            doubts.append(Doubt(message, 2 * evidence.either_way.total() > evidence.values))
+            doubts.append(Doubt(name, message, 2 * evidence.either_way.total() > evidence.values))
     spellings |= {name: Spelling(date_format=evidence.format) for name, evidence in dates.items()}
     return Spellings(spellings, doubts)
 
@@ -72,17 +73,17 @@ def _date_doubts(dates: dict[str, DateEvidence], columns: dict[str, Column]) -> 
                 f"Column {name} has ambiguous dates like 24-03-15, which may begin with the year or the day. "
                 "Give the column a format such as '%y-%m-%d' or day_first in the contract."
             )
-            yield Doubt(message, is_most=True)
+            yield Doubt(name, message, is_most=True)
         if evidence.far_years and not columns[name].first_year:
             message = (
                 f"Column {name} has two-digit years that may lie far ahead or a century back. "
                 "Give the column the first year that they can mean, such as first_year: 1930."
             )
-            yield Doubt(message, is_most=False)
+            yield Doubt(name, message, is_most=False)
         if evidence.either_way and not evidence.format:
             message = (
                 f"Column {name} has ambiguous dates like 01/02/2024, the first on line {evidence.first_line:,}. "
                 "Give the column format: day_first or format: month_first in the contract."
             )
             doubts_most = 2 * evidence.either_way >= evidence.values
-            yield Doubt(message, doubts_most)
+            yield Doubt(name, message, doubts_most)

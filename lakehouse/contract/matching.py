@@ -13,7 +13,9 @@ class Matcher:
     """Matches a file's names to declared columns, whatever their case, spaces or underscores."""
 
     def __init__(self, columns: Mapping[str, Column]) -> None:
-        self._declared = {name_key(each): name for name, column in columns.items() for each in (name, *column.aliases)}
+        self._declared = {
+            name_key(each): name for name, column in columns.items() for each in (name, *column.spellings)
+        }
 
     def __call__(self, name: str) -> str | None:
         return None if name == "_malformed" else self._declared.get(name_key(name))

@@ -89,6 +89,7 @@ def _as_share(value: Any) -> Any:
 Name = Annotated[str, _matching(r"[^\W\d_]\w*", "use letters, digits and underscores, and begin with a letter")]
 Folder = Annotated[str, _matching(r"[A-Za-z][A-Za-z0-9_-]*", "use ASCII letters, digits, hyphens and underscores")]
 Label = Annotated[str, _matching(r"\w[\w.-]*", "use letters, digits, dots, hyphens and underscores")]
+FieldPath = Annotated[str, _matching(r"[^.\[\]]+(\.[^.\[\]]+)*", "give names with dots between them, as in a.b")]
 Strings = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 Zone = Annotated[str, AfterValidator(_zone)]
 TypeName = Annotated[str, AfterValidator(canonical_type)]
@@ -116,6 +117,14 @@ class Column(Section):
     from_path: Annotated[str, AfterValidator(_path_pattern)] | None = Field(
         default=None, description="A regular expression whose group finds the value in the file's path."
     )
+    origin: FieldPath | None = Field(
+        default=None, alias="from", description="The path of the field that holds its values, such as shipping.country."
+    )
+
+    @property
+    def spellings(self) -> list[str]:
+        """The names that files give it, beside its own."""
+        return [*self.aliases, *filter(None, [self.origin])]
 
     @property
     def arrow(self) -> pa.DataType:
@@ -142,6 +151,7 @@ class Reading(Section):
     )
     sheet: str | None = Field(default=None, description="The sheet of a workbook that holds the rows.")
     records: str | None = Field(default=None, description="The array inside a JSON wrapper, such as data.items.")
+    explode: FieldPath | None = Field(default=None, description="The array that gives one row for each element.")
 
 
 class SameName(StrEnum):
@@ -244,6 +254,7 @@ class Gold(Section):
     types: dict[str, Literal["timestamp", "timestamp_ntz"]] = Field(
         default={}, description="The type of a time column."
     )
+    safe: Strings = Field(default=[], description="Columns that show no sensitive value, whatever they are made from.")
     reconcile: dict[Annotated[Label, _matching(r"recon\..+", "begin with recon.")], Reconciliation] = {}
     gates: dict[Label, Gate] = {}
 
@@ -329,6 +340,11 @@ class Contract(Section):
         return schema_of(self.columns)
 
     @property
+    def all_columns(self) -> list[Column]:
+        """Those of the lookups too."""
+        return [*self.columns.values(), *(each for lookup in self.lookups.values() for each in lookup.columns.values())]
+
+    @property
     def sensitive(self) -> list[str]:
         return [name for name, column in self.columns.items() if column.sensitive]
 
@@ -338,7 +354,9 @@ class Contract(Section):
         columns = [(name, c.type, c.aliases, c.optional, c.format, c.zone) for name, c in self.columns.items()]
         # Only where they are set, so that a contract without them keeps the digest that lakes have stored.
         others = [(name, c.first_year, c.nulls, c.from_path) for name, c in self.columns.items()]
-        return digest_of(columns, settings_of(self.read), *(each for each in others if each[1:] != (None,) * 3))
+        origins = [(name, column.origin) for name, column in self.columns.items() if column.origin]
+        stated = (each for each in others if each[1:] != (None,) * 3)
+        return digest_of(columns, settings_of(self.read), *stated, *origins)
 
 
 def settings_of(section: Section) -> str:

@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
+import pyarrow as pa
+
 from sluice.lakehouse.contract.model import TAG_COLUMNS, Column, Contract, Gate, Rule, name_key
-from sluice.lakehouse.contract.types import is_number
+from sluice.lakehouse.contract.types import is_number, paths_in
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import BUILT_IN_GATES
 from sluice.lakehouse.sql.text import uses_period
@@ -43,13 +45,22 @@ def _unknown(keys: tuple[str, ...], what: str, name: str | None, known: Collecti
 def _distinct(keys: tuple[str, ...], columns: dict[str, Column]) -> Iterator[Problem]:
     owners: dict[str, str] = {}
     for name, column in columns.items():
-        for spelling in (name, *column.aliases):
+        for spelling in (name, *column.spellings):
             if (owner := owners.setdefault(name_key(spelling), name)) != name:
                 yield (*keys, name), f"A file's column {spelling} would match {owner} too. Rename one of them."
-        if column.format and not column.type.startswith(("date", "timestamp")):
+        has_times = any(pa.types.is_temporal(kind) for _, kind in paths_in(column.arrow, name))
+        if column.origin and column.from_path:
+            yield (*keys, name, "from"), "Give either from or from_path."
+        if column.format and not has_times:
             yield (*keys, name, "format"), "Only dates and timestamps take a format. For numbers, set read.decimal."
-        if column.first_year and not column.type.startswith(("date", "timestamp")):
+        if column.first_year and not has_times:
             yield (*keys, name, "first_year"), "Only dates and timestamps take a first year."
+
+
+def _key(keys: tuple[str, ...], name: str, columns: dict[str, Column]) -> Iterator[Problem]:
+    yield from _unknown(keys, "column", name, columns)
+    if name in columns and pa.types.is_nested(columns[name].arrow):
+        yield keys, f"{name} is nested, and cannot be a key. Give the field a column of its own, with `from`."
 
 
 def _columns(contract: Contract) -> Iterator[Problem]:
@@ -62,7 +73,7 @@ def _columns(contract: Contract) -> Iterator[Problem]:
         if name.casefold() in RESERVED_COLUMNS:
             yield ("columns", name), f"Sluice uses this name. Call the column source_{name}, with aliases: [{name}]."
     for name in contract.key:
-        yield from _unknown(("key",), "column", name, contract.columns)
+        yield from _key(("key",), name, contract.columns)
     if contract.period and contract.same_name:
         yield ("same_name",), "A period's files replace it whatever their names. Leave this out."
     if contract.period:
@@ -75,7 +86,7 @@ def _columns(contract: Contract) -> Iterator[Problem]:
 def _lookups(contract: Contract) -> Iterator[Problem]:
     for name, lookup in contract.lookups.items():
         yield from _distinct(("lookups", name, "columns"), lookup.columns)
-        yield from _unknown(("lookups", name, "key"), "column", lookup.key, lookup.columns)
+        yield from _key(("lookups", name, "key"), lookup.key, lookup.columns)
         if name.casefold() in TABLE_NAMES:
             yield ("lookups", name), "A table of the feed has this name. Choose another."
 
@@ -88,7 +99,10 @@ def _checks(contract: Contract) -> Iterator[Problem]:
     for keys, check in checks:
         yield from _unknown((*keys, "column"), "column", check.column, contract.columns)
         yield from _unknown((*keys, "lookup"), "lookup", check.lookup, contract.lookups)
-        if isinstance(check, Rule) and check.column in contract.columns:
+        is_nested = check.column in contract.columns and pa.types.is_nested(contract.columns[check.column].arrow)
+        if is_nested and check.model_fields_set & {"lookup", "one_of", "min", "max", "pattern"}:
+            yield keys, f"{check.column} is nested. Write SQL for it, such as forall({check.column}, x -> x > 0)."
+        elif isinstance(check, Rule) and check.column in contract.columns:
             yield from _values(keys, check, contract.columns[check.column])
         if keys[1] in BUILT_IN_REASONS + BUILT_IN_GATES or keys[1].startswith("recon."):
             yield keys, "Sluice uses this name. Choose another."

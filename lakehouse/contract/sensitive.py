@@ -1,21 +1,101 @@
 """Which columns and measures may show a sensitive value."""
 
-import re
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from sluice.lakehouse.contract.model import Contract
-from sluice.lakehouse.reader.dialect import columns_showing
-from sluice.lakehouse.sql.text import mentioned
-from sluice.lakehouse.tables.lake import stored_name
+from sluice.lakehouse.contract.model import Column, Contract, Gold, digest_of, name_key
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.sql.marks import Marks
+from sluice.lakehouse.sql.text import enclosed
+from sluice.lakehouse.tables.lake import DELIVERY, stored_name
+
+SILVER = "silver"
+GIVEN_FUNCTION = "given"  # the recipe of a table whose function came through the API
+Inputs = Mapping[str, Marks]
 
 
-def sensitive_names(contract: Contract, gold: str | None = None) -> set[str]:
-    """In lower case. With a `gold` table, its own columns are among them."""
-    names = {spelling.casefold() for name in contract.sensitive for spelling in (name, stored_name(name))}
-    sql = contract.gold[gold].sql if gold else None
-    return names | columns_showing(sql, names) if sql and mentioned(sql, contract.sensitive) else names
+def columns_by_table(contract: Contract) -> dict[str, dict[str, Column]]:
+    return {SILVER: contract.columns, **{name: lookup.columns for name, lookup in contract.lookups.items()}}
 
 
-def may_show_a_value(contract: Contract, measure: str | None, gold: str | None = None) -> bool:
-    """A count tells nothing of a value. Any other aggregate of a sensitive column may be one."""
-    is_no_count = measure is not None and not re.match(r"\s*count", measure, re.IGNORECASE)
-    return is_no_count and bool(mentioned(measure or "", sensitive_names(contract, gold)))
+def inputs_of(contract: Contract, is_marked: Callable[[str, str], bool] | None = None) -> Inputs:
+    """Silver and the lookups. `is_marked` takes a table and a column, and overrules the contract."""
+    return {
+        table: Marks.of(
+            {name: is_marked(table, name) if is_marked else each.sensitive for name, each in columns.items()}
+            | ({DELIVERY: False} if table == SILVER else {})
+        )
+        for table, columns in columns_by_table(contract).items()
+    }
+
+
+def marks_of_gold(sql: str | None, inputs: Inputs) -> Marks:
+    """Without SQL it is a function, which may put any input into any column."""
+    has_any = any(marks.has_any for marks in inputs.values())
+    return _marks_of(sql, tuple(inputs.items())) if sql and has_any else Marks.unknown(has_any)
+
+
+@functools.lru_cache(256)
+def _marks_of(sql: str, inputs: tuple[tuple[str, Marks], ...]) -> Marks:
+    from sluice.lakehouse.sql.lineage import marks_of
+
+    return marks_of(sql, dict(inputs))
+
+
+def may_show_a_value(measure: str | None, rows: Marks, inputs: Inputs) -> bool:
+    sql = f"select {enclosed(measure or '0')} as _measure from _measured"
+    return marks_of_gold(sql, {**inputs, "_measured": rows}).has_any
+
+
+def recipe_of(gold: Gold) -> str:
+    return digest_of(gold.sql, gold.function)
+
+
+def spellings_of(name: str, column: Column) -> set[str]:
+    return {name_key(each) for each in (name, stored_name(name), *column.spellings)}
+
+
+def with_other_names(names: set[str], versions: Iterable[Mapping[str, Column]]) -> set[str]:
+    """With every name that those columns have had, or have been given by files. All are name keys."""
+    groups, found = [spellings_of(name, each) for columns in versions for name, each in columns.items()], set(names)
+    while more := {name for group in groups if group & found for name in group} - found:
+        found |= more
+    return found
+
+
+def ever_sensitive(table: str, contracts: Sequence[Contract]) -> set[str]:
+    versions = [columns_by_table(contract).get(table, {}) for contract in contracts]
+    marked = {name_key(name) for columns in versions for name, each in columns.items() if each.sensitive}
+    return with_other_names(marked, versions)
+
+
+def require_marks_to_follow(contract: Contract, earlier: Sequence[Contract], last: Contract | None) -> None:
+    """No edit may unmask values by oversight: by an alias, a spelling, a place, or a path into or around them."""
+    for table, columns in columns_by_table(contract).items():
+        before, marked = (
+            columns_by_table(last).get(table, {}) if last else {},
+            ever_sensitive(table, [*earlier, contract]),
+        )
+        followed = {each for name, column in columns.items() for each in spellings_of(name, column)}
+        vacated = [column.sensitive and name_key(name) not in followed for name, column in before.items()]
+        for at, (name, column) in enumerate(columns.items()):
+            may_be_renamed = spellings_of(name, column) & marked or any(vacated[at : at + 1])
+            is_nested_with_one = any(
+                own.startswith(f"{other}.") or other.startswith(f"{own}.")
+                for own in spellings_of(name, column)
+                for other in marked
+            )
+            is_in_doubt = is_nested_with_one or (may_be_renamed and name not in before)
+            if is_in_doubt and "sensitive" not in column.model_fields_set:
+                place = contract.place(*(() if table == SILVER else ("lookups", table)), "columns", name)
+                raise SluiceError(
+                    f"{place}: This may hold the values of a sensitive column. Add sensitive: true, or false."
+                )
+
+
+def newly_marked(contract: Contract, last: Contract | None) -> list[str]:
+    before = columns_by_table(last) if last else {}
+    columns = (
+        (before.get(table, {}), *each) for table, own in columns_by_table(contract).items() for each in own.items()
+    )
+    return [name for then, name, now in columns if now.sensitive and name in then and not then[name].sensitive]

@@ -26,6 +26,7 @@ class State(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
+CELLS = ".cells"
 SET_ASIDE = (State.HELD, State.REJECTED)
 
 
@@ -76,6 +77,7 @@ class Delivery:
     part: str | None = None  # the sheet or the array that its rows come from
     is_mistyped: bool = False  # it could not be read again after an edit, and must stay out of silver
     lookups: list[str] = field(default_factory=list)  # NAME=DIGEST of those that it was tagged with
+    sent_checksum: str | None = None  # of its rows before any was blanked, while the columns stay as they were
 
     @property
     def where(self) -> str:
@@ -92,6 +94,11 @@ class Delivery:
     @property
     def is_current(self) -> bool:
         return self.state in (State.ACCEPTED, State.PENDING)
+
+    @property
+    def is_in_cells(self) -> bool:
+        """An erasure left its cells as its raw form. That is whole, whatever the file began with."""
+        return (self.raw or "").endswith(CELLS)
 
     @property
     def label(self) -> str:

@@ -22,7 +22,9 @@ class Reveal:
 
 
 def record_reveal(lake: Lake, command: str) -> None:
-    reveal = Reveal(current_user(), datetime.now(UTC), command, lake.contract.sensitive)
+    lookups = lake.contract.lookups.items()
+    others = [f"{table}.{name}" for table, lookup in lookups for name, each in lookup.columns.items() if each.sensitive]
+    reveal = Reveal(current_user(), datetime.now(UTC), command, [*lake.contract.sensitive, *others])
     try:
         with locked(f"{lake.reveals.uri}/_lock", "a reveal", 10):
             lake.reveals.refresh()

@@ -9,6 +9,7 @@ from typing import Any
 
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateResult
+from sluice.lakehouse.ledger.contracts import keep_contract
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.tables.data_files import DataFile
 from sluice.lakehouse.tables.lake import Lake
@@ -38,6 +39,7 @@ class Command(StrEnum):
     WITHDRAW = "withdraw"
     RESTORE = "restore"
     MAINTAIN = "maintain"
+    ERASE = "erase"
 
     @property
     def may_start_a_feed(self) -> bool:
@@ -85,12 +87,6 @@ class RunRecord:
         return dict(json.loads(self.versions))
 
 
-@dataclass(frozen=True)
-class ContractText:
-    contract_digest: str
-    text: str
-
-
 class RunLog:
     def __init__(self, lake: Lake) -> None:
         self._lake, self._records = lake, Records(lake.runs, RunRecord)
@@ -117,25 +113,27 @@ class RunLog:
             self._close_dead_run(author)
         is_new = self.last_good_contract() != run.contract_digest
         self._started = self._records.append(author, [run], marks={"open": 1}, alone=True)
-        contracts = Records(self._lake.contracts, ContractText)
-        if is_new and all(kept.contract_digest != run.contract_digest for kept in contracts.read()):
-            contracts.append(author, [ContractText(run.contract_digest, self._lake.contract.text)])
+        if is_new:
+            keep_contract(self._lake, author)
         self.__dict__.pop("runs", None)
         return died
 
     def finish(self, author: Author, run: RunRecord) -> None:
         facts = {"contract": run.contract_digest} if run.status.exit_code == 0 else {}
-        self._records.append(author, [run], self._started, {"open": 0}, facts)
+        # An erasure may have written its file again.
+        started = self._started if set(self._started) <= set(self._lake.runs.files()) else self._open_file()
+        self._records.append(author, [run], started, {"open": 0}, facts)
         self.__dict__.pop("runs", None)
 
     def _close_dead_run(self, author: Author) -> None:
         """The caller holds the lock, so a run that is still open is dead."""
-        for file in self._lake.runs.files():
-            runs = self._records.read([file])
-            if any(run.status is Status.RUNNING for run in runs):
-                closed = [self._as_dead(run) if run.status is Status.RUNNING else run for run in runs]
-                self._records.append(author, closed, [file], alone=True)
-                return
+        if files := self._open_file():
+            closed = [self._as_dead(run) if run.status is Status.RUNNING else run for run in self._records.read(files)]
+            self._records.append(author, closed, files, alone=True)
+
+    def _open_file(self) -> list[DataFile]:
+        files = ([file] for file in self._lake.runs.files())
+        return next((own for own in files if any(run.status is Status.RUNNING for run in self._records.read(own))), [])
 
     def _as_dead(self, run: RunRecord) -> RunRecord:
         versions = run.table_versions

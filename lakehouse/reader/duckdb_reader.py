@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,16 +11,21 @@ import duckdb
 import pyarrow as pa
 
 from sluice.lakehouse import storage
-from sluice.lakehouse.contract.loading import parse_contract
-from sluice.lakehouse.contract.sensitive import sensitive_names
+from sluice.lakehouse.contract.sensitive import SILVER
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.ledger.alerts import Alert
+from sluice.lakehouse.ledger.erasures import Erasure, Erasures
 from sluice.lakehouse.ledger.records import Records
-from sluice.lakehouse.ledger.reveals import record_reveal
-from sluice.lakehouse.ledger.runs import ContractText
+from sluice.lakehouse.ledger.reveals import Reveal, record_reveal
+from sluice.lakehouse.reader.guard import MaskGuard, tables_read
+from sluice.lakehouse.reader.masks import Masks
 from sluice.lakehouse.tables.data_files import python_values
-from sluice.lakehouse.tables.lake import LINE, RESCUED, Lake, stored_name
+from sluice.lakehouse.tables.lake import BLANKED, FAULT, LINE, MORE, RESCUED, Lake
 from sluice.lakehouse.tables.table import Table
+
+_PERSONAL = r"\w@\w|\+\d[\d ]{7}|\d([ -]?\d){11}"  # an address, a phone number, a card or an account
+_ONE_QUERY = "Give one query that only reads, such as: select * from silver"
 
 
 def name_sql(name: str) -> str:
@@ -47,8 +53,8 @@ def as_rows(rows: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
 class Reader:
     def __init__(self, lake: Lake, versions: Mapping[str, int] | None = None, masked: bool = True) -> None:
         lake.require_a_run()
-        self.lake, self._once_sensitive = lake, _once_sensitive(lake) if masked else set()
-        self._masked = masked and bool(lake.contract.sensitive or self._once_sensitive)
+        self.lake, masks = lake, Masks(lake) if masked else None
+        self._masks = masks if masks and masks.has_any else None
         self.tables = {table.name.rpartition("/")[2]: table for table in (*lake.data_tables, *lake.ledger_tables)}
         self.tables["delivery_events"] = lake.deliveries
         del self.tables["files"], self.tables["owners"]
@@ -84,14 +90,35 @@ class Reader:
     @contextlib.contextmanager
     def batches(self, sql: str) -> Iterator[pa.RecordBatchReader]:
         with _explained():
-            statements = self._db.extract_statements(sql)
-            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                raise SluiceError("Give one query that only reads, such as: select * from silver")
+            self._require_one_query(sql)
             unquoted = re.sub(r"'[^']*'", " ", sql.casefold())
             words = {*re.findall(r"\w+", unquoted), *re.findall(r'"([^"]+)"', unquoted)}
             for name in (name for name in self.tables if name.casefold() in words and name not in self._made):
                 self._make_view(name)
             yield self._db.sql(sql).to_arrow_reader(100_000)
+
+    def check(self, sql: str) -> None:
+        """For a query that a user wrote, or that holds a user's expression."""
+        with _explained():
+            self._require_one_query(sql)
+            [[parsed]] = self._db.execute("select json_serialize_sql(?)", [sql]).fetchall()
+        try:
+            if (tree := json.loads(parsed))["error"]:
+                raise SluiceError(_ONE_QUERY)
+            hidden = {name.casefold(): self._hidden(name) for name in tables_read(tree, self.tables)}
+            MaskGuard(lambda name: hidden.get(name.casefold(), set()), self._open_keys(True)).check(tree)
+        except RecursionError:
+            raise SluiceError("The query is nested too deeply. Write it in fewer levels.") from None
+
+    def expression(self, sql: str, table: str) -> str:
+        """A user's expression over a table, in brackets that it cannot close."""
+        self.check(f"select 1 from {name_sql(table)} where {one_expression(sql)}")
+        return one_expression(sql)
+
+    def _require_one_query(self, sql: str) -> None:
+        statements = self._db.extract_statements(sql)
+        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            raise SluiceError(_ONE_QUERY)
 
     def add(self, name: str, rows: pa.Table) -> None:
         self._db.register(name, rows)
@@ -104,8 +131,13 @@ class Reader:
         table, version = self.tables[name], self._versions.get(name)
         layout = table.layout(version)
         if layout is None:
+            if kind := {self.lake.reveals: Reveal, self.lake.erasures: Erasure, self.lake.alerts: Alert}.get(table):
+                self.add(name, pa.Table.from_batches([], Records(table, kind).layout.schema))
             return
-        shown = (self._shown(table, column) for column in layout.schema.names)
+        if version not in (None, table.version):
+            Erasures(self.lake).require_readable(table, version or 0)
+        hidden, is_newest = self._hidden(name), version in (None, table.version)
+        shown = (self._masked(each, is_newest) if each in hidden else name_sql(each) for each in layout.schema.names)
         sql = f"select {', '.join(shown)} from ({self._scan(name)})"
         if name == "deliveries":
             sql += " qualify row_number() over (partition by delivery order by event desc) = 1"
@@ -126,8 +158,9 @@ class Reader:
             return no_rows
         is_bronze = table is self.lake.bronze
         if storage.is_remote(table.uri):
-            self._db.register(f"_remote_{name}", _remote_rows(table, version))
-            return f"from {name_sql(f'_remote_{name}')}"
+            unmasked = f"_{uuid.uuid4().hex}"  # No query can name it.
+            self._db.register(unmasked, _remote_rows(table, version))
+            return f"from {unmasked}"
         paths = ", ".join(text_sql(f"{table.uri}/{file.path}") for file in files)
         extra = ", file_row_number + 1 as _row" if is_bronze else ""
         if column := layout.partition_column:
@@ -139,38 +172,33 @@ class Reader:
             scan = f"select * replace (coalesce({LINE}, _row) as {LINE}) from ({no_rows} union all by name {scan})"
         return scan
 
-    def _shown(self, table: Table, column: str) -> str:
-        contract, name = self.lake.contract, name_sql(column)
-        if not self._masked or table in self.lake.ledger_tables or table in self.lake.lookups.values():
-            return name
-        if column == RESCUED:
-            # An undeclared value, or a malformed line, may be a sensitive one.
-            open_keys = json.dumps(
-                [key for key in contract.columns if key not in contract.sensitive], ensure_ascii=False
-            )
-            entries = f"map_entries(json_transform({name}, '\"MAP(VARCHAR, VARCHAR)\"'))"
-            value = f"if(list_contains({text_sql(open_keys)}::json::varchar[], e.key), e.value, '{MASK}')"
-            return (
-                f"to_json(map_from_entries(list_transform({entries}, lambda e: (e.key, {value}))))::varchar as {name}"
-            )
-        if column.casefold() in self._sensitive_names(table) | self._once_sensitive:
+    def _hidden(self, name: str) -> set[str]:
+        table, version = self.tables[name], self._versions.get(name)
+        if not self._masks:
+            return set()
+        # An undeclared value, or a malformed line, may be a sensitive one.
+        has_raw_text = table in (self.lake.bronze, self.lake.quarantine) and self._masks.ever[SILVER]
+        return self._masks.hidden(table, version) | ({RESCUED} if has_raw_text else set())
+
+    def _open_keys(self, is_newest: bool) -> list[str]:
+        names, masks = self.lake.contract.columns, self._masks
+        return [name for name in names if not (masks and masks.is_marked(SILVER, name, is_newest))]
+
+    def _masked(self, column: str, is_newest: bool) -> str:
+        name = name_sql(column)
+        if column != RESCUED:
             return f"case when {name} is not null then '{MASK}' end as {name}"
-        return name
-
-    def _sensitive_names(self, table: Table) -> set[str]:
-        return sensitive_names(
-            self.lake.contract, next((n for n, gold in self.lake.gold.items() if gold is table), None)
-        )
-
-
-def _once_sensitive(lake: Lake) -> set[str]:
-    """A column that was renamed or dropped still has its values in older versions, and in `_rescued`."""
-    names = set()
-    for kept in Records(lake.contracts, ContractText).read():
-        with contextlib.suppress(SluiceError):
-            if "sensitive" in kept.text and kept.contract_digest != lake.contract.digest:
-                names |= sensitive_names(parse_contract("", kept.text.encode()))
-    return names - {spelling.casefold() for name in lake.contract.columns for spelling in (name, stored_name(name))}
+        open_keys = text_sql(json.dumps(self._open_keys(is_newest), ensure_ascii=False))
+        entries = f"map_entries(json_transform({name}, '\"MAP(VARCHAR, VARCHAR)\"'))"
+        # Where a sensitive column did not convert, or the text looks personal, the row's cells may have shifted.
+        hidden = [each for each in self.lake.contract.columns if each not in self._open_keys(is_newest)]
+        is_shifted = f"list_has_any(json_keys({name}), [{', '.join(map(text_sql, hidden))}]::varchar[])"
+        is_open = f"list_contains({open_keys}::json::varchar[], e.key) and not regexp_matches(e.value, '{_PERSONAL}')"
+        is_open += f" and not list_contains(json_keys({name}), e.key || '{MORE}')"
+        is_own = f"e.key = '{BLANKED}' or ends_with(e.key, '{FAULT}')"
+        value = f"if({is_own} or ({is_open} and not {is_shifted}), e.value, '{MASK}')"
+        key = f"if(contains(e.key[2:], '@'), '{MASK}' || n, e.key)"
+        return f"to_json(map_from_entries(list_transform({entries}, lambda e, n: ({key}, {value}))))::varchar as {name}"
 
 
 def _remote_rows(table: Table, version: int | None) -> Any:

@@ -53,3 +53,19 @@ def mentioned(expression: str, names: Iterable[str]) -> list[str]:
         return list(names)
     words = set(re.findall(r"\w+", bare(expression).casefold()))
     return [name for name in names if name.casefold() in words]
+
+
+def conjuncts(expression: str) -> list[str]:
+    """The parts between its outermost ANDs, as they were written."""
+    parts, start, depth, is_in_between = [], 0, 0, False
+    for token in re.finditer(rf"{_STRING}|--[^\n]*|/\*.*?\*/|`[^`]*`|[.:]?\w+|[()\[\]]", expression, re.DOTALL):
+        word = token[0].casefold()
+        depth += (word in ("(", "[", "case")) - (word in (")", "]", "end"))
+        if depth < 0 or (word == "or" and not depth):
+            return [expression]
+        if word == "and" and not depth and not is_in_between:
+            parts.append(expression[start : token.start()])
+            start = token.end()
+        elif word in ("and", "between") and not depth:
+            is_in_between = word == "between"
+    return [*parts, expression[start:]] if expression else []

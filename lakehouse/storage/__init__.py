@@ -89,6 +89,12 @@ def list_files(uri: str) -> dict[str, fs.FileInfo]:
     return {item.path[len(path) + 1 :]: item for item in sorted(found, key=lambda item: item.path) if item.is_file}
 
 
+def list_folders(uri: str) -> list[str]:
+    system, path = filesystem(uri)
+    found = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+    return sorted(item.base_name for item in found if item.type == fs.FileType.Directory)
+
+
 @contextlib.contextmanager
 def create(uri: str) -> Iterator[pa.NativeFile]:
     """A file that appears whole, or not at all."""
@@ -125,6 +131,11 @@ def duplicate(uri: str, to: str) -> None:
 def remove_file(uri: str) -> None:
     system, path = filesystem(uri)
     system.delete_file(path)
+
+
+def remove_folder(uri: str) -> None:
+    system, path = filesystem(uri)
+    system.delete_dir(path)
 
 
 def empty_folder(uri: str) -> None:

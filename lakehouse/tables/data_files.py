@@ -122,7 +122,7 @@ def copy_file(source: str, digest: str, layout: Layout, partition: str) -> DataF
     path = layout.path(partition, digest)
     seen = hashlib.sha256()
     with storage.open_file(source) as reader, storage.create(f"{layout.uri}/{path}") as writer:
-        while (block := reader.read_buffer(_COPY_BYTES)).size:
+        for block in blocks(reader):
             seen.update(block)
             writer.write(block)
         if not seen.hexdigest().startswith(digest):
@@ -130,11 +130,15 @@ def copy_file(source: str, digest: str, layout: Layout, partition: str) -> DataF
     return _describe(layout, path, partition)
 
 
-def file_digest(uri: str) -> str:
+def blocks(stream: pa.NativeFile) -> Iterator[pa.Buffer]:
+    while (block := stream.read_buffer(_COPY_BYTES)).size:
+        yield block
+
+
+def file_digest(source: str | pa.NativeFile) -> str:
     digest = hashlib.sha256()
-    with storage.open_file(uri) as reader:
-        while (block := reader.read_buffer(_COPY_BYTES)).size:
-            digest.update(block)
+    for block in blocks(storage.open_file(source) if isinstance(source, str) else source):
+        digest.update(block)
     return digest.hexdigest()
 
 

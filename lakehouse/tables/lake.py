@@ -18,6 +18,10 @@ from sluice.lakehouse.tables.table import Table
 
 DELIVERY, LINE, RESCUED, CORRECTS = "_delivery", "_line", "_rescued", "_corrects"
 MALFORMED = "_malformed"  # the key in `_rescued` that holds an unreadable record's text
+BLANKED = "#erased"  # the key in `_rescued` of a row in which an erasure blanked values
+# After a nested column's name in `_rescued`: the part that did not convert, and its text if it has more fields.
+FAULT, MORE = "#path", "#more"
+RECIPE = "recipe"  # the fact in a commit to gold that tells which SQL or function built it
 _MAX_STATS_COLUMNS = 32
 
 
@@ -43,7 +47,7 @@ class Lake:
         self.runs, self.deliveries = self._table("ledger/runs"), self._table("ledger/deliveries")
         self.sightings, self.alerts = self._table("ledger/files"), self._table("ledger/alerts")
         self.contracts, self.reveals = self._table("ledger/contracts"), self._table("ledger/reveals")
-        self.owners = self._table("ledger/owners")
+        self.owners, self.erasures = self._table("ledger/owners"), self._table("ledger/erasures")
 
     def _table(self, name: str) -> Table:
         return Table(name, f"{self.uri}/{name}", self.contract.history_days)
@@ -59,7 +63,8 @@ class Lake:
 
     @property
     def ledger_tables(self) -> list[Table]:
-        return [self.runs, self.deliveries, self.sightings, self.alerts, self.contracts, self.reveals, self.owners]
+        own = [self.runs, self.deliveries, self.sightings, self.contracts, self.erasures]
+        return [*own, self.alerts, self.reveals, self.owners]
 
     @property
     def is_remote(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from sluice.lakehouse.engines.base import Engine
-from sluice.lakehouse.tables.data_files import Layout, write_files
+from sluice.lakehouse.tables.data_files import Layout, read_parquet, write_files
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author, Table
 
@@ -26,16 +27,32 @@ class LookupFile:
 
 
 def kept_digest(table: Table) -> str | None:
-    return next((commit.facts.get("digest") for commit in table.history() if not commit.is_upkeep), None)
+    return table.facts_at(table.version).get("digest")
 
 
 def keep_lookups(lake: Lake, lookups: Mapping[str, LookupFile], author: Author) -> None:
     for name, lookup in lookups.items():
-        table = lake.lookups[name]
-        if kept_digest(table) != lookup.digest:
-            layout = Layout(table.uri, lookup.rows().schema)
-            files = write_files(layout, None, [lookup.rows()])
-            table.commit(author, layout, files, table.files(), {"digest": lookup.digest})
+        if kept_digest(lake.lookups[name]) != lookup.digest:
+            keep_lookup(lake.lookups[name], lookup, author)
+
+
+def keep_lookup(table: Table, lookup: LookupFile, author: Author) -> None:
+    layout = Layout(table.uri, lookup.rows().schema)
+    table.commit(author, layout, write_files(layout, None, [lookup.rows()]), table.files(), {"digest": lookup.digest})
+
+
+def kept_lookups(lake: Lake, facts: Mapping[str, str] | None = None) -> dict[str, LookupFile]:
+    """The lookups from the lake: at the versions that `facts` name, or else the newest."""
+    kept = {}
+    for name, table in lake.lookups.items():
+        version = int((facts or {}).get(f"{table.name}_version", table.version))
+        if table.snapshot(version):
+            kept[name] = LookupFile(table.facts_at(version).get("digest", ""), functools.partial(_rows, table, version))
+    return kept
+
+
+def _rows(table: Table, version: int) -> pa.Table:
+    return pa.concat_tables(read_parquet(f"{table.uri}/{file.path}") for file in table.files(version))
 
 
 def lookup_frames(engine: Engine, lookups: Mapping[str, LookupFile]) -> dict[str, DataFrame]:

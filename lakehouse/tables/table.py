@@ -24,7 +24,7 @@ from sluice.lakehouse import storage
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.tables.data_files import DataFile, Layout
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ABSENT = -1
 _FORMAT_MARK = "sluice.format"
 # What other tools may do to a table without changing its rows.
@@ -58,6 +58,12 @@ class Commit:
 class FileLife:
     added_in: int | None  # None if that log entry has expired
     removed_at: datetime | None
+    moves: tuple[int, ...] = (0,)  # the versions in which it came and went, in turn
+
+    def versions(self, newest: int) -> Iterator[int]:
+        """Those that name it."""
+        for came, went in itertools.zip_longest(self.moves[::2], self.moves[1::2], fillvalue=newest + 1):
+            yield from range(came, went)
 
 
 class Table:
@@ -144,24 +150,30 @@ class Table:
                 facts or {},
             )
 
+    def facts_at(self, version: int) -> Mapping[str, str]:
+        """Of the commit that gave this version its rows."""
+        return next((each.facts for each in self.history() if each.version <= version and not each.is_upkeep), {})
+
     def commits_since(self, version: int) -> list[Commit]:
         return list(itertools.islice(self.history(), max(self.version - version, 0)))
 
     def file_history(self) -> dict[str, FileLife]:
         """Every file that the log still knows, from the log's own entries."""
-        lives = {file.path: FileLife(None, None) for file in self.files()}
+        lives: dict[str, FileLife] = {}
         for name in storage.list_files(f"{self.uri}/_delta_log"):
-            if not re.fullmatch(r"\d{20}\.json", name) or int(name[:20]) > self.version:
+            if not re.fullmatch(r"\d{20}\.json", name) or (version := int(name[:20])) > self.version:
                 continue
             with storage.open_file(f"{self.uri}/_delta_log/{name}") as entry:
-                for action in map(json.loads, entry.read().splitlines()):
-                    if add := action.get("add"):
-                        lives[unquote(add["path"])] = FileLife(int(name[:20]), None)
-                    elif remove := action.get("remove"):
-                        added = lives.get(unquote(remove["path"]), FileLife(None, None)).added_in
-                        at = datetime.fromtimestamp((remove.get("deletionTimestamp") or 0) / 1000, UTC)
-                        lives[unquote(remove["path"])] = FileLife(added, at)
-        return lives
+                actions = list(map(json.loads, entry.read().splitlines()))
+            for remove in (action["remove"] for action in actions if "remove" in action):
+                life = lives.get(unquote(remove["path"]), FileLife(None, None))
+                at = datetime.fromtimestamp((remove.get("deletionTimestamp") or 0) / 1000, UTC)
+                moves = life.moves if life.removed_at else (*life.moves, version)
+                lives[unquote(remove["path"])] = FileLife(life.added_in, at, moves)
+            for path in (unquote(action["add"]["path"]) for action in actions if "add" in action):
+                moves = lives[path].moves if path in lives else ()
+                lives[path] = FileLife(version, None, moves if len(moves) % 2 else (*moves, version))
+        return {file.path: FileLife(None, None) for file in self.files()} | lives
 
     def commit(
         self,

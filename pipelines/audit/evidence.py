@@ -6,10 +6,12 @@ from importlib import resources
 import jinja2
 
 from sluice.lakehouse.gates import shown
+from sluice.lakehouse.ledger.contracts import ContractText
 from sluice.lakehouse.ledger.deliveries import Ledger
+from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.ledger.reveals import Reveal
-from sluice.lakehouse.ledger.runs import ContractText, RunLog
+from sluice.lakehouse.ledger.runs import RunLog
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.audit.history import Version, readable_tables
@@ -29,5 +31,6 @@ def evidence_page(lake: Lake, versions: list[Version]) -> str:
         runs=RunLog(lake).runs[::-1],
         deliveries=sorted(Ledger(lake).deliveries.values(), key=lambda delivery: -delivery.event),
         reveals=Records(lake.reveals, Reveal).read(),
+        erasures=Erasures(lake).all,
         contracts=Records(lake.contracts, ContractText).read(),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.runs import RunLog, RunRecord
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Commit, Table
@@ -28,6 +29,7 @@ class Version:
     waived: list[str]
     note: str | None
     contract: str | None
+    erased_by: str | None  # the run since which this version cannot be read
 
 
 def readable_tables(lake: Lake) -> list[Table]:
@@ -53,10 +55,12 @@ def history(lake: Lake, table_name: str | None = None, limit: int | None = None)
     runs = {run.run_id: run for run in RunLog(lake).runs}
     commits = [(table, commit) for table in tables for commit in itertools.islice(table.history(), limit)]
     commits.sort(key=lambda pair: (pair[1].at, pair[1].version), reverse=True)
-    return [_joined(table, commit, runs.get(commit.run_id or "")) for table, commit in commits[:limit]]
+    erasures = Erasures(lake)
+    return [_joined(table, commit, runs.get(commit.run_id or ""), erasures) for table, commit in commits[:limit]]
 
 
-def _joined(table: Table, commit: Commit, run: RunRecord | None) -> Version:
+def _joined(table: Table, commit: Commit, run: RunRecord | None, erasures: Erasures) -> Version:
+    erasure = erasures.of_version(table, commit.version)
     gates = run.gate_results if run else []
     return Version(
         table.name,
@@ -74,4 +78,5 @@ def _joined(table: Table, commit: Commit, run: RunRecord | None) -> Version:
         run.waived if run else [],
         run.note if run else None,
         run.contract_digest if run else None,
+        erasure.run_id if erasure else None,
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sluice.lakehouse.engines.base import in_threads
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.runs import RunLog, RunRecord, Status
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.tables.data_files import digest_in_name, file_digest
@@ -25,6 +26,7 @@ class TableProof:
     rows_added: int | None
     rows_removed: int | None
     problems: list[str]
+    is_erased: bool  # A version held erased values, so the log alone speaks for it.
 
     @property
     def is_unchanged(self) -> bool:
@@ -36,11 +38,12 @@ class TableProof:
         def span(before: int | None, after: int | None) -> str:
             return " -> ".join("none" if value is None else f"{value:,}" for value in (before, after))
 
+        differing = "erased" if self.is_erased else f"+{self.rows_added or 0:,} -{self.rows_removed or 0:,}"
         return {
             "table": self.table,
             "version": span(self.version_before, self.version_after),
             "files": f"{span(self.files_before, self.files_after)}, {self.files_changed:,} differ",
-            "rows": f"{span(self.rows_before, self.rows_after)}, +{self.rows_added or 0:,} -{self.rows_removed or 0:,}",
+            "rows": f"{span(self.rows_before, self.rows_after)}, {differing}",
         }
 
 
@@ -66,6 +69,11 @@ class Proof:
         if any(table.problems for table in self.tables):
             return f"Nothing can be proved of run {self.run_id}: " + " ".join(
                 p for t in self.tables for p in first_of(t.problems, 3)
+            )
+        if self.is_unchanged and any(table.is_erased for table in self.tables):
+            return (
+                f"Run {self.run_id} ({self.status}) left gold unchanged: the same version and files. Some of those "
+                "were erased since, so their digests in the log stand for their content."
             )
         if self.is_unchanged:
             return f"Run {self.run_id} ({self.status}) left gold unchanged: the same version, files and content."
@@ -97,10 +105,16 @@ def _prove(lake: Lake, table: Table, run: RunRecord) -> TableProof:
             f"The ledger says that {table.name} ended at version {said['after']}, and its log says {after}."
         )
     old, new = set(table.files(before)), set(table.files(after))
-    problems += filter(None, in_threads(lambda file: file_problem(table, file.path), list(old | new)))
-    rows = [None] * 4 if problems else _compare(lake, table, before, after)
+    erasures = Erasures(lake)
+    is_erased = any(erasures.of_version(table, version) for version in (before, after))
+    kept = [file for file in old | new if not (is_erased and erasures.deleted(table, file.path))]
+    problems += filter(None, in_threads(lambda file: file_problem(table, file.path), kept))
+    logged = [*(sum(file.rows for file in files) for files in (old, new)), None, None]
+    rows = [None] * 4 if problems else logged if is_erased else _compare(lake, table, before, after)
     versions = [None if version == ABSENT else version for version in (before, after)]
-    return TableProof(table.name, versions[0], versions[1], len(old), len(new), len(old ^ new), *rows, problems)  # type: ignore[call-arg]
+    return TableProof(
+        table.name, versions[0], versions[1], len(old), len(new), len(old ^ new), *rows, problems, is_erased
+    )  # type: ignore[call-arg]
 
 
 def file_problem(table: Table, path: str) -> str | None:

@@ -1,9 +1,6 @@
 """Promise 3: gold, built again from the silver version that it names."""
 
-import functools
-from collections.abc import Iterator, Mapping
-
-import pyarrow as pa
+from collections.abc import Iterator
 
 from sluice.gold.aggregate import aggregate
 from sluice.gold.difference import differing_rows
@@ -13,26 +10,8 @@ from sluice.lakehouse.engines.queries import planning, running
 from sluice.lakehouse.gates import agree, shown
 from sluice.lakehouse.run import SQL_EDITION, Run
 from sluice.lakehouse.sql.text import mentioned
-from sluice.lakehouse.tables.data_files import read_parquet
-from sluice.lakehouse.tables.lake import Lake
-from sluice.lakehouse.tables.lookups import LookupFile, lookup_frames
-from sluice.lakehouse.tables.table import Table
+from sluice.lakehouse.tables.lookups import kept_lookups, lookup_frames
 from sluice.lakehouse.wording import counted
-
-
-def kept_lookups(lake: Lake, facts: Mapping[str, str]) -> dict[str, LookupFile]:
-    """The lookups from the lake: at the versions that `facts` name, or else the newest."""
-    kept = {}
-    for name, table in lake.lookups.items():
-        version = int(facts.get(f"{table.name}_version", table.version))
-        commit = next((each for each in table.history() if each.version <= version and not each.is_upkeep), None)
-        if commit:
-            kept[name] = LookupFile(commit.facts.get("digest", ""), functools.partial(_rows, table, version))
-    return kept
-
-
-def _rows(table: Table, version: int) -> pa.Table:
-    return pa.concat_tables(read_parquet(f"{table.uri}/{file.path}") for file in table.files(version))
 
 
 def gold_problems(run: Run) -> Iterator[str]:
@@ -44,6 +23,12 @@ def gold_problems(run: Run) -> Iterator[str]:
             yield f"{label} names no silver version that it was built from."
             continue
         version = int(commit.facts[SILVER_VERSION])
+        named = (
+            (each, commit.facts.get(f"{each.name}_version")) for each in (run.lake.silver, *run.lake.lookups.values())
+        )
+        if any(run.erasures.of_version(each, int(at)) for each, at in named if at):
+            run.tell(f"warning: {label} was built from versions that held erased values, so it cannot be built again.")
+            continue
         run.lookups = kept_lookups(run.lake, commit.facts)
         gold, inputs = (
             define(run, name, version),
@@ -55,7 +40,7 @@ def gold_problems(run: Run) -> Iterator[str]:
         found = side_totals(run.contract, gold, published, "gold", inputs)
         expected = side_totals(run.contract, gold, inputs["silver"], "silver", inputs)
         for rule in (rule for rule in gold.spec.reconcile if not agree(found[rule], expected[rule])):
-            has, wants = (shown(masked(run.contract, gold, totals)[rule]) for totals in (found, expected))
+            has, wants = (shown(masked(gold, totals)[rule]) for totals in (found, expected))
             yield f"{label} fails {rule}: {has}, and silver {version} has {wants}."
         if gold.made(commit.facts) and not _may_vary(gold.spec.sql):
             with planning(label):

@@ -6,11 +6,12 @@ import sqlglot
 from sqlglot import exp
 
 from sluice.gold.model import SILVER_VERSION, last_build
+from sluice.lakehouse.contract.sensitive import recipe_of
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.ledger.deliveries import Ledger, State
 from sluice.lakehouse.reader.dialect import as_duckdb
-from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression, text_sql
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, Lake
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, text_sql
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RECIPE, Lake
 from sluice.quarantine.table import ID, STATUS, parse_id
 
 _ROW_ID = f"'q-' || {DELIVERY} || '-' || {LINE}"
@@ -57,7 +58,7 @@ def trace_row(lake: Lake, values: list[str]) -> list[dict[str, Any]]:
     return sorted(steps, key=lambda step: (step["arrived_at"], step["line"]))
 
 
-def trace_gold(lake: Lake, name: str, where: str) -> list[dict[str, Any]]:
+def trace_gold(lake: Lake, name: str, where: str, reveal: bool) -> list[dict[str, Any]]:
     """The deliveries whose silver rows went into the gold rows that `where` picks."""
     if name not in lake.gold:
         raise SluiceError(f"The feed has no gold table {name}.{did_you_mean(name, lake.gold)}")
@@ -67,12 +68,14 @@ def trace_gold(lake: Lake, name: str, where: str) -> list[dict[str, Any]]:
     versions = {
         fact.removesuffix("_version"): int(value) for fact, value in build.facts.items() if fact.endswith("_version")
     }
-    reader, picked = Reader(lake, versions, masked=False), f"(from {name_sql(name)} where {one_expression(where)})"
-    lineage = _lineage(spec.sql)
+    picked = f"(from {name_sql(name)} where {Reader.for_user(lake, 'audit trace', reveal).expression(where, name)})"
+    reader = Reader(lake, versions, masked=False)
+    is_todays = build.facts.get(RECIPE) in (None, recipe_of(spec))
+    lineage = _lineage(spec.sql) if is_todays else None
     if lineage:
         rows, keys = lineage
         exact = "these gold rows"
-    elif spec.partition and spec.partition.source:
+    elif is_todays and spec.partition and spec.partition.source:
         keys, exact = [spec.partition.column], "their partitions"
         rows = f"select {DELIVERY}, {as_duckdb(spec.partition.source)} as {name_sql(keys[0])} from silver"
     else:

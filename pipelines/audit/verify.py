@@ -11,11 +11,12 @@ from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.ledger.runs import RunRecord, Status
 from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, Lake, stored_name
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, stored_name
+from sluice.lakehouse.tables.lookups import kept_lookups
 from sluice.lakehouse.tables.table import ABSENT, Table
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.audit.prove import file_problem
-from sluice.pipelines.audit.rebuild import gold_problems, kept_lookups
+from sluice.pipelines.audit.rebuild import gold_problems
 from sluice.quarantine.table import ID, STATUS, RowStatus
 
 
@@ -32,9 +33,9 @@ def verify(run: Run) -> list[Check]:
     versions = {table.name: run.ledger.settled_version(table) for table in lake.row_tables}
     tables = [table for table in (*lake.data_tables, *lake.ledger_tables) if table.snapshot()]
     run.engine.warm()
-    run.lookups = kept_lookups(run.lake, {})
+    run.lookups = kept_lookups(run.lake)
     lake.runs.refresh()  # It must know every run whose commits were just seen.
-    checks = [_commits(run, tables), _files(lake, tables), _raw_forms(run)]
+    checks = [_commits(run, tables), _files(run, tables), _raw_forms(run), *_erasures(run)]
     reader = Reader(lake, versions, masked=False)
     accepted = run.ledger.in_state(State.ACCEPTED)
     rows = f"{counted(sum(each.rows or 0 for each in accepted), 'row')} of {counted(len(accepted), 'delivery')}"
@@ -77,13 +78,14 @@ def _made(run: RunRecord | None, table: Table, version: int) -> bool:
     return before < version and (version <= after or run.status is Status.RUNNING)
 
 
-def _files(lake: Lake, tables: list[Table]) -> Check:
-    window_start = datetime.now(UTC) - timedelta(days=lake.contract.history_days)
+def _files(run: Run, tables: list[Table]) -> Check:
+    window_start = datetime.now(UTC) - timedelta(days=run.contract.history_days)
     files = [
         (table, path, life.added_in)
         for table in tables
         for path, life in table.file_history().items()
         if life.removed_at is None or life.removed_at >= window_start
+        if not (life.removed_at and run.erasures.deleted(table, path))
     ]
     found = in_threads(lambda file: file_problem(file[0], file[1]), files)
     problems = [
@@ -97,6 +99,25 @@ def _files(lake: Lake, tables: list[Table]) -> Check:
 def _raw_forms(run: Run) -> Check:
     kept = counted(sum(bool(each.raw) for each in run.ledger.deliveries.values()), "raw form")
     return Check("lossless", kept, list(raw_problems(run.lake.bronze.uri, run.ledger.deliveries)))
+
+
+def _erasures(run: Run) -> Iterator[Check]:
+    if count := run.erasures.count:
+        from sluice.pipelines.erase.survey import survey
+
+        try:
+            assert run.erased
+            is_searchable = run.lake.bronze.has_shape(run.lake.bronze_layout) and not run.erasures.unfinished
+            found = survey(run, run.erased) if is_searchable else None
+            left = sum(map(len, found.rows.values())) + found.lookup_rows.total() if found else 0
+            problems = [f"{counted(left, 'row')} of erased subjects hold values. Run `sluice erase` again."] * bool(
+                left
+            )
+        except SluiceError as error:
+            problems = [str(error)]
+        if erasure := run.erasures.unfinished:
+            problems.append(f"Run {erasure.run_id} has not finished its erasure: {run.command_line('maintain')}")
+        yield Check("erased", counted(count, "erasure"), problems)
 
 
 def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from sluice.lakehouse.errors import SluiceError
 
 Parser = argparse.ArgumentParser
 # The commands that end with a RUN_SUMMARY line.
-RUNS = ("run", "bronze", "silver", "gold", "redrive", "withdraw", "maintain")
+RUNS = ("run", "bronze", "silver", "gold", "redrive", "withdraw", "maintain", "erase")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -164,6 +164,14 @@ def _add_stewarding(commands: Any) -> None:
     redrive.add_argument("fixes", nargs="?", metavar="FIXES", help="an edited export")
     redrive.add_argument("--set", nargs="+", action="extend", default=[], metavar="'COLUMN = SQL'")
     redrive.add_argument("--dry-run", action="store_true", help="show what would happen")
+    erase = _locks(
+        _command(commands, "erase", "erase:erase", "blank a person's values, in one feed or a folder of them")
+    )
+    erase.add_argument("--subject", action="append", default=[], metavar="COLUMN=VALUE", help="whom; may be repeated")
+    erase.add_argument("--subjects", action="append", default=[], metavar="FILE", help="a table of one such column")
+    erase.add_argument("--waive", action="append", default=[], metavar="GATE", help="let it fail")
+    erase.add_argument("--engine", choices=("sail", "spark"), help="default: sail")
+    erase.add_argument("--dry-run", action="store_true", help="show what would happen")
 
 
 def _add_reports(commands: Any) -> None:
@@ -188,7 +196,7 @@ def _add_reports(commands: Any) -> None:
     trace = _reports(_command(group, "trace", "audits:trace", "from a row back to its files and corrections"))
     trace.add_argument("values", nargs="*", metavar="KEY_OR_ID", help="a quarantine id, or a value per key column")
     trace.add_argument("--gold", metavar="TABLE", help="trace the rows of a gold table that --where picks")
-    trace.add_argument("--where", metavar="SQL")
+    _reveals(trace).add_argument("--where", metavar="SQL")
 
 
 def _add_starting_points(commands: Any) -> None:

@@ -7,10 +7,11 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
+from sluice.lakehouse.ledger.alerts import Alert
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.storage.lock import LockHeld, locked
 from sluice.lakehouse.tables.lake import Lake
@@ -18,27 +19,6 @@ from sluice.lakehouse.tables.table import Author
 from sluice.lakehouse.wording import counted
 
 SEND_SECONDS = 2.0
-RETRY_FOR = timedelta(days=3)
-_LONGEST_PAUSE = timedelta(minutes=15)
-
-
-@dataclass(frozen=True)
-class Alert:
-    incident: str
-    title: str
-    body: str
-    raised_at: datetime
-    sent_to: list[str]  # digests of the URLs, which hold secrets
-    attempts: int = 0
-    tried_at: datetime | None = None
-    is_sent: bool = False
-
-    def is_due(self, now: datetime) -> bool:
-        if self.is_sent or now - self.raised_at > RETRY_FOR:
-            return False
-        # The second try comes with the next run. Later ones wait ever longer.
-        pause = min(timedelta(seconds=15) * (2 ** min(self.attempts - 1, 10) - 1), _LONGEST_PAUSE)
-        return self.tried_at is None or now - self.tried_at >= pause
 
 
 def new_alert(incident: str, title: str, body: str) -> Alert:
@@ -55,7 +35,7 @@ def raise_alerts(
     """`find` is given the alerts so far, and yields the present incidents."""
     assert lake.contract.alerts
     names, urls = lake.contract.alerts.urls_from, _urls(lake)
-    with contextlib.suppress(LockHeld), locked(f"{lake.uri}/ledger/_alerts.lock", "alerts", 2 * SEND_SECONDS):
+    with contextlib.suppress(LockHeld), locked(lock_of(lake), "alerts", 2 * SEND_SECONDS):
         lake.alerts.refresh()
         records, known = Records(lake.alerts, Alert), known_alerts(lake)
         if new := [alert for alert in find(known) if alert.incident not in known]:
@@ -113,3 +93,7 @@ def _send(alerts: list[Alert], urls: list[str]) -> list[Alert]:
         return replace(alert, sent_to=sent_to, attempts=alert.attempts + 1, tried_at=datetime.now(UTC), is_sent=is_sent)
 
     return list(map(after, alerts))
+
+
+def lock_of(lake: Lake) -> str:
+    return f"{lake.uri}/ledger/_alerts.lock"

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from sluice.lakehouse.contract.model import digest_of
+from sluice.lakehouse.ledger.alerts import Alert
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.ledger.runs import Command, RunLog, Status
 from sluice.lakehouse.run import command_line
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
 from sluice.lakehouse.wording import counted, first_of
-from sluice.pipelines.observe.alerts import Alert, new_alert, raise_alerts, send_unrecorded
+from sluice.pipelines.observe.alerts import new_alert, raise_alerts, send_unrecorded
 from sluice.pipelines.observe.freshness import freshness
 from sluice.pipelines.run.failures import explain
 from sluice.pipelines.run.summary import Summary

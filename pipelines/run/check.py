@@ -31,6 +31,7 @@ from sluice.lakehouse.sql.text import bind_period
 from sluice.lakehouse.tables.lake import DELIVERY, RESCUED, Lake
 from sluice.pipelines.observe import lineage
 from sluice.pipelines.run import layers
+from sluice.pipelines.run.marks import check_marks
 from sluice.pipelines.run.options import Options, period_of, waivable_gates
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.runner import Work, execute
@@ -76,6 +77,7 @@ def check_files(
     """`options.lake` is only read, for the history that gates compare with. A reveal is recorded there."""
     lake = Lake(options.lake, contract)
     history = _published_runs(lake)
+    check_marks(lake, reporter.tell)
     if reveal and lake.runs.snapshot():
         record_reveal(lake, "check")
 

@@ -24,14 +24,14 @@ class Upkeep:
 def maintain(lake: Lake, ledger: Ledger, author: Author) -> list[Upkeep]:
     done = []
     # Alerts and reveals have writers of their own, under other locks.
-    for table in (*lake.data_tables, lake.deliveries, lake.sightings, lake.contracts, lake.runs):
+    for table in (*lake.data_tables, lake.deliveries, lake.sightings, lake.contracts, lake.erasures, lake.runs):
         if not table.snapshot():
             continue
         table.apply_retention(author)
         # Bronze is evidence, and quarantine is kept in the order of its lines.
         merged = _compact(lake, author, table) if table is lake.silver or table in lake.gold.values() else 0
         removed = _vacuum(table, datetime.now(UTC) - timedelta(days=lake.contract.history_days))
-        removed += _unclaimed_raw_forms(lake, ledger) if table is lake.bronze else []
+        removed += remove_unclaimed_raw_forms(lake, ledger) if table is lake.bronze else []
         table.expire_log()
         done.append(Upkeep(table.name, merged, len(removed), sum(removed)))
     if lake.deliveries.snapshot() and any(ledger.settled_version(t) != t.version for t in lake.row_tables):
@@ -57,8 +57,8 @@ def _compact(lake: Lake, author: Author, table: Table) -> int:
     return len(old)
 
 
-def _unclaimed_raw_forms(lake: Lake, ledger: Ledger) -> list[int]:
-    """A run died before the ledger named them."""
+def remove_unclaimed_raw_forms(lake: Lake, ledger: Ledger) -> list[int]:
+    """A run died before the ledger named them, or an erasure wrote others."""
     claimed, folder = {each.raw for each in ledger.deliveries.values()}, f"{lake.bronze.uri}/{RAW}"
     found = {name: about.size for name, about in storage.list_files(folder).items() if f"{RAW}/{name}" not in claimed}
     for name in found:

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 
 from sluice.bronze.sources.listing import find_files, fixed_part
 from sluice.lakehouse import storage
-from sluice.lakehouse.contract.loading import beside, load_contract, parse_contract
+from sluice.lakehouse.contract.loading import beside, load_contract
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.contracts import kept_contracts
 from sluice.lakehouse.ledger.records import Records
-from sluice.lakehouse.ledger.runs import Command, ContractText, Status
+from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.table import ABSENT, Table
 
@@ -61,8 +62,7 @@ def _passes_on(run: Run, command: Command, owner: Owner) -> bool:
 def _require_the_same_source(run: Run) -> None:
     """Format 1 noted no owner. A contract that turns from a source which is still there is likely another's."""
     digest = next((each.contract_digest for each in run.log.runs[::-1] if each.status is Status.PUBLISHED), None)
-    for kept in (each for each in Records(run.lake.contracts, ContractText).read() if each.contract_digest == digest):
-        last = parse_contract(run.contract.path, kept.text.encode())
+    if last := kept_contracts(run.lake).get(digest or ""):
         fixed = [place.partition("{")[0] for place in set(last.source) - set(run.contract.source)]
         if still_there := [place for place in fixed if place and storage.exists(fixed_part(beside(last, place)))]:
             raise SluiceError(

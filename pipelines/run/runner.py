@@ -27,6 +27,7 @@ from sluice.lakehouse.tables.table import ABSENT, Author
 from sluice.lakehouse.wording import first_of
 from sluice.pipelines.observe.incidents import alert_on
 from sluice.pipelines.run.failures import explain
+from sluice.pipelines.run.marks import check_marks
 from sluice.pipelines.run.options import Options, check_options, period_of
 from sluice.pipelines.run.ownership import require_ownership
 from sluice.pipelines.run.recovery import recover
@@ -84,7 +85,7 @@ def rehearsal(
     with tempfile.TemporaryDirectory(prefix="sluice-") as scratch, contextlib.closing(run.engine):
         run.lake.scratch = scratch
         if options.lookups is not None:
-            run.lookups = open_lookups(contract, dict(options.lookups))
+            run.lookups = open_lookups(contract, dict(options.lookups), run)
         yield run
 
 
@@ -106,6 +107,7 @@ def _prepare(
         from sluice.lakehouse.contract.sql_names import check_sql_names
 
         check_sql_names(contract)
+        check_marks(lake, reporter.tell)
     engine = engine or choose_engine(options.engine, uses_s3=lake.is_remote)
     asked = (period, options.waive, options.note, options.same_name, options.functions)
     return Run(author, contract, lake, engine, log, {}, *asked, tell=reporter.tell, progress=reporter.progress)
@@ -114,6 +116,7 @@ def _prepare(
 def _recorded(run: Run, command: Command, work: Work, options: Options, repair: bool) -> Summary:
     run.lake.restrict()
     before = _versions(run)
+    run.note = run.erased.traces.loose.scrubbed(run.note) if run.note and run.erased else run.note
     record = RunRecord(
         run.author.run_id,
         command,
@@ -138,8 +141,12 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
                 from sluice.pipelines.run.upgrade import upgrade
 
                 upgrade(run)
+            if erasure := run.erasures.unfinished:
+                from sluice.pipelines.erase.steps import finish
+
+                finish(run, erasure)
             if options.lookups is not None:
-                run.lookups = open_lookups(run.contract, dict(options.lookups))
+                run.lookups = open_lookups(run.contract, dict(options.lookups), run)
             for step in work(run):
                 if (outcome := outcome + step).stop:
                     break
@@ -153,7 +160,7 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
     }
     _tell_lineage(run.lake, record, summary, run.tell)
     counts = summary.counts
-    record = replace(record, status=summary.status, ended_at=datetime.now(UTC), message=summary.message)
+    record = replace(record, status=summary.status, ended_at=datetime.now(UTC), message=summary.message, note=run.note)
     record = replace(record, gates=told["gates"], deliveries=told["deliveries"], versions=told["versions"])
     try:
         record = replace(record, input=counts.input, good=counts.good, quarantined=counts.quarantined)
@@ -204,7 +211,7 @@ def _summary(
     if outcome.stop or error or outcome.problems:
         status = Status.ABORTED if outcome.stop else Status.FAILED
     else:
-        status = Status.PUBLISHED if after != before or accepted else Status.UNCHANGED
+        status = Status.PUBLISHED if after != before or accepted or outcome.erased else Status.UNCHANGED
     ending = explain(error) if error else outcome.stop
     given = mode_of(run).counted(list({each.delivery: each for each in accepted}.values()), run.given)
     routed = [each for each in given if each.state is State.ACCEPTED]
@@ -229,4 +236,5 @@ def _summary(
         run.stage_seconds,
         waiting=list(outcome.waiting),
         moves=movement.told,
+        erased=dict(outcome.erased),
     )

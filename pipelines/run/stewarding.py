@@ -67,7 +67,7 @@ def _into_bronze(run: Run, edits_of: EditsOf) -> Outcome:
     with run.stage("bronze"):
         follow_the_columns(run)
         run.engine.warm()
-        corrections = make_corrections(run.lake, run.ledger, run.note, edits_of(run))
+        corrections = make_corrections(run, edits_of(run))
         tell_what_was_left(run, corrections)
         trials = _rehearsed(run, corrections).trials if corrections.each and run.contract.gold else []
         outcome = _stop_if_gold_would(run, trials, "Nothing was changed: the rows stay open.")
@@ -152,7 +152,7 @@ def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int
     """What a re-drive would do. `run` is a rehearsal."""
     if any(each.read_with != run.contract.reading_digest for each in run.ledger.in_state(State.ACCEPTED)):
         raise SluiceError("The contract's columns changed since the last run. Run the feed once, then try again.")
-    corrections = make_corrections(run.lake, run.ledger, run.note, edits_of(run))
+    corrections = make_corrections(run, edits_of(run))
     tell_what_was_left(run, corrections)
     changes = corrections.changes.slice(0, most_changes).to_pylist()
     for change in (change for change in changes if change["column"] in run.contract.sensitive and not reveal):

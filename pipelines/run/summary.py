@@ -35,6 +35,7 @@ class Summary:
     waiting: list[str] = field(default_factory=list)
     moves: list[str] = field(default_factory=list)  # why rows left silver, or moved between it and quarantine
     held: list[Delivery] = field(default_factory=list)  # set aside before this run, and still so
+    erased: dict[str, int] = field(default_factory=dict)
     periods: dict[str, "Summary"] = field(default_factory=dict)  # the runs of a backfill
 
     @property
@@ -62,6 +63,7 @@ class Summary:
             "message": self.message,
             "moves": self.moves,
             "held": [delivery_json(delivery) for delivery in self.held],
+            **({"erased": self.erased} if self.erased else {}),
             "periods": {
                 name: {"run_id": each.run_id, "status": each.status.value, "counts": vars(each.counts)}
                 for name, each in self.periods.items()

@@ -14,7 +14,8 @@ class Reason:
 
 
 def reason_named(contract: Contract, name: str) -> Reason:
-    kind, _, column = name.partition(":")
+    kind, _, path = name.partition(":")
+    column = path.partition(".")[0]
     if rule := contract.rules.get(name):
         return Reason(name, rule.expect or _short_form(rule), mentioned(rule.text, contract.columns))
     if kind == "invalid_value" and column in contract.columns:

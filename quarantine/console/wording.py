@@ -10,7 +10,6 @@ from sluice.lakehouse.wording import counted
 # The shared functions give advice in the command line's terms.
 _ON_A_PAGE = {
     "Run again later, or wait longer with --wait.": "Try again when it has ended.",
-    "--set would write": "That expression would write",
     "Add --reveal to": "Reveal the sensitive values to",
     "--reveal must": "A reveal must",
 }

@@ -3,42 +3,55 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
-from sluice.lakehouse.contract.model import Gate
+from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract, Gate
 from sluice.lakehouse.engines.queries import RowsFailed, measure, totals
 from sluice.lakehouse.gates import GateResult
 from sluice.lakehouse.reader.dialect import as_duckdb
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.amendments import Meaning
+from sluice.lakehouse.sql.marks import Marks
 from sluice.lakehouse.sql.text import bind_period, is_in, literal, mentioned, quoted
-from sluice.lakehouse.tables.lake import DELIVERY
+from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED
 from sluice.lakehouse.wording import counted, first_of
 from sluice.quarantine.table import RowStatus
 from sluice.silver.gates.coverage import check_coverage
 from sluice.silver.modes.base import Group, LoadMode
 from sluice.silver.tag.rows import CLOSED_AS, TaggedRows
-from sluice.silver.tag.rules import known_flag, with_known_codes
+from sluice.silver.tag.rules import IS_BLANKED, known_flag, with_known_codes
 
-_GROUP = "_group"
+_GROUP, _UNBLANKED = "_group", "#rows"
 Observed = dict[str, dict[str, Any]]  # by group and gate
 
 
 def judge_input(tagged: TaggedRows) -> dict[str, list[GateResult]]:
     run, groups, mode = tagged.run, tagged.plan.to_judge, tagged.plan.mode
-    observed: Observed = {}
+    observed: Observed = {group.name: {} for group in groups}
+    # A gate that reads a blanked column measures the rows without blanks, if there are any.
+    sparing = {name: gate for name, gate in run.contract.gates.items() if mentioned(gate.text, run.blanked_columns)}
+    plain = {name: gate for name, gate in run.contract.gates.items() if name not in sparing}
     for together in mode.measured_together(groups):
-        observed |= _observe_or_fail(tagged, together, run.contract.gates)
-    results = {}
+        for gates in (plain, sparing and sparing | {_UNBLANKED: Gate(measure="count(*)", min=Decimal(0))}):
+            for group_name, found in _observe_or_fail(tagged, together, gates).items():
+                observed[group_name] |= found
+    results, marks = {}, _marks(run.contract)
     for group in groups:
         waived = {name for member in group.members for name in member.waived} if not group.is_new else set()
         scope = mode.scope_of(group)
         results[group.name] = check_coverage(tagged, group) + [
-            _advised(run, group, gate, run.judge(name, gate, observed[group.name][name], scope, waived))
+            _advised(run, group, gate, run.judge(name, gate, observed[group.name][name], scope, marks, waived))
             for name, gate in run.contract.gates.items()
             if _applies(mode, gate, group)
+            if name in plain or observed[group.name][_UNBLANKED] or not any(each.rows for each in group.members)
         ]
     return results
+
+
+def _marks(contract: Contract) -> Marks:
+    tags = dict.fromkeys((*TAG_COLUMNS, DELIVERY, LINE), False) | {RESCUED: bool(contract.sensitive)}
+    return Marks.of({name: column.sensitive for name, column in contract.columns.items()} | tags)
 
 
 def _applies(mode: LoadMode, gate: Gate, group: Group) -> bool:
@@ -75,6 +88,8 @@ def _observe(tagged: TaggedRows, groups: Sequence[Group], gates: Mapping[str, Ga
     columns = {name for gate in gates.values() for name in mentioned(gate.text, contract.columns)}
     # A correction stands in for its original.
     rows = tagged.frame(members, columns).where(f"not ({CLOSED_AS} <=> '{RowStatus.REDRIVEN}')")
+    if _UNBLANKED in gates or mentioned(" ".join(gate.text for gate in gates.values()), tagged.run.blanked_columns):
+        rows = rows.where(f"not {IS_BLANKED}")
     rows = with_known_codes(rows, gates.values(), contract, tagged.lookups)
     if len(groups) == 1:
         found = {(groups[0].name,): totals(rows, measures, Meaning.CHECK, tagged.lookups)}
@@ -103,7 +118,7 @@ def _advised(run: Run, group: Group, gate: Gate, result: GateResult) -> GateResu
         period = ["--period", group.name] if group.members[0].period else []
         command = run.command_line("check", *period, "--files", *dict.fromkeys(member.where for member in files))
     else:
-        command = run.command_line("sql", _offending_rows(run, group, gate))
+        command = run.query_line(_offending_rows(run, group, gate))
     return replace(result, advice="\n".join([*lines, f"See the rows: {command}"]))
 
 

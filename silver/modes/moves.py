@@ -48,7 +48,7 @@ class Moves:
         new = self._arrivals.delivery_at(old.where)
         if self._run.contract.key or not (new and new.rows and old.is_current and new.delivery in self._landed):
             return False
-        is_like_it = new.first_row == old.first_row or new.rows == old.skips + (old.rows or 0)
+        is_like_it = old.is_in_cells or new.first_row == old.first_row or new.rows == old.skips + (old.rows or 0)
         evidence = self._rows.weigh(old, new) if is_like_it else None
         if evidence and evidence.kinship is Kinship.GREW and evidence.known_rows > 1:
             return True
@@ -66,8 +66,10 @@ class Moves:
         for each in arrivals.ledger.in_state(State.PENDING, State.ACCEPTED):
             if each.first_row and each.delivery not in self.lying and each.delivery not in extended:
                 by_first_row[each.first_row].append(arrivals.known[each.delivery])
+                # Since an edit, the first row of one with blanks may lack a value that its file has.
+                by_first_row[None] += [arrivals.known[each.delivery]] * (each.is_in_cells and not each.sent_checksum)
         for delivery in (each for each in new if each.rows and each.where in arrivals.sights):
-            candidates = by_first_row[delivery.first_row]
+            candidates = by_first_row[delivery.first_row] or by_first_row[None]
             if any(each.where == delivery.where for each in candidates):
                 continue
             for old in candidates[:-4:-1]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.contract.model import Column, Contract
 from sluice.lakehouse.engines.queries import expression
 from sluice.lakehouse.engines.workarounds import never_null, those_among, with_small
 from sluice.lakehouse.sql.text import quoted
@@ -49,7 +49,7 @@ def find_repeats(tagged: TaggedRows) -> DataFrame | None:
         rivals = rivals.unionByName(_having(contested, untouched, key).selectExpr(*first))
     place = f"row_number() over (partition by {', '.join(key)} order by _arrival, {LINE}) as _place"
     ranked = computed(rivals.selectExpr("*", place))
-    return None if ranked is None else computed(repeats_among(ranked, key, columns))
+    return None if ranked is None else computed(repeats_among(ranked, key, run.contract.columns))
 
 
 def _untouched_silver(tagged: TaggedRows) -> DataFrame | None:
@@ -72,10 +72,12 @@ def contested_keys(claims: DataFrame, untouched: DataFrame | None, key: Key) -> 
     return contested.unionByName(taken).distinct()
 
 
-def repeats_among(ranked: DataFrame, key: Key, columns: Sequence[str]) -> DataFrame:
-    copies = [f"{quoted(name)} as _first{index}" for index, name in enumerate(columns)]
+def repeats_among(ranked: DataFrame, key: Key, columns: Mapping[str, Column]) -> DataFrame:
+    # Spark does not compare maps.
+    values = [f"cast({quoted(n)} as string)" if "map<" in each.type else quoted(n) for n, each in columns.items()]
+    copies = [f"{value} as _first{index}" for index, value in enumerate(values)]
     firsts = ranked.where("_place = 1").selectExpr(*_renamed(key), *copies)
-    differs = ", ".join(f"if(_first{index} <=> {quoted(name)}, 0, 1)" for index, name in enumerate(columns))
+    differs = ", ".join(f"if(_first{index} <=> {value}, 0, 1)" for index, value in enumerate(values))
     return firsts.join(ranked.where("_place > 1"), expression(ranked, _same_key(key)), "inner").selectExpr(
         DELIVERY, LINE, f"if(greatest(0, {differs}) = 0, 'duplicate_row', 'duplicate_key') as {REPEAT}"
     )

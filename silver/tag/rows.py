@@ -8,9 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sluice.lakehouse.engines.base import ddl
 from sluice.lakehouse.engines.workarounds import with_small
+from sluice.lakehouse.ledger.contracts import kept_contracts
 from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.text import mentioned, quoted
@@ -19,10 +21,10 @@ from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED
 from sluice.lakehouse.tables.lookups import lookup_frames
 from sluice.lakehouse.tables.pieces import Piece, pieces_of
 from sluice.lakehouse.tables.table import Table
-from sluice.quarantine.closed import closed_rows
+from sluice.quarantine.closed import closed_rows, reasons_of_blanked_rows
 from sluice.quarantine.table import STATUS
 from sluice.silver.plan import Plan
-from sluice.silver.tag.rules import tag
+from sluice.silver.tag.rules import REASONS_BEFORE, tag
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -64,15 +66,41 @@ class TaggedRows:
                 else rows.selectExpr("*", f"cast(null as string) as {CLOSED_AS}")
             )
             rows = _beside(rows, self.repeats) if self.repeats is not None else rows
-            frames.append(tag(rows, contract, self.lookups, self.run.period_named(period), self.raising))
+            rows = _beside(rows, self._reasons_before) if self._reasons_before is not None else rows
+            bounds = self.run.period_named(period)
+            frames.append(tag(rows, contract, self.lookups, bounds, self.raising, self.run.blanked_columns))
         return functools.reduce(lambda one, other: one.unionByName(other), frames)
 
     @functools.cached_property
     def _closed(self) -> DataFrame:
         rows = self.closed.group_by([DELIVERY, LINE], use_threads=False).aggregate([(STATUS, "first")])
-        layout = Layout(self.run.scratch(), pa.schema(zip([DELIVERY, LINE, CLOSED_AS], rows.schema.types, strict=True)))
+        return self._staged(rows, CLOSED_AS)
+
+    @functools.cached_property
+    def _reasons_before(self) -> DataFrame | None:
+        if not any(mentioned(rule.text, self.run.blanked_columns) for rule in self.run.contract.rules.values()):
+            return None
+        rows = reasons_of_blanked_rows(self.run.lake, self.plan.involved)
+        for old, new in _renamed_rules(self.run).items() if rows.num_rows else ():
+            rows = rows.set_column(
+                2, "reasons", pc.replace_substring(rows["reasons"], f",{old},", f",{','.join(new)},")
+            )
+        return self._staged(rows, REASONS_BEFORE) if rows.num_rows else None
+
+    def _staged(self, rows: pa.Table, mark: str) -> DataFrame:
+        layout = Layout(self.run.scratch(), pa.schema(zip([DELIVERY, LINE, mark], rows.schema.types, strict=True)))
         files = write_files(layout, None, [rows.rename_columns(layout.schema.names)])
         return self.run.engine.read_staged([f"{layout.uri}/{file.path}" for file in files], ddl(layout.schema))
+
+
+def _renamed_rules(run: Run) -> dict[str, set[str]]:
+    """For each rule that read a blanked column and is gone, those that do and have come since."""
+    names, found = {*run.blanked_columns, *(run.erased.columns if run.erased else ())}, defaultdict[str, set[str]](set)
+    today = {name for name, rule in run.contract.rules.items() if mentioned(rule.text, names)}
+    for earlier in kept_contracts(run.lake).values():
+        for name in earlier.rules.keys() - run.contract.rules.keys():
+            found[name] |= today - earlier.rules.keys() if mentioned(earlier.rules[name].text, names) else set()
+    return found
 
 
 def bronze_pieces(bronze: Table, deliveries: Collection[str]) -> dict[str, list[Piece]]:

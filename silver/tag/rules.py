@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from sluice.lakehouse.contract.model import Contract, Gate, Rule, Value
+from sluice.lakehouse.contract.model import Column, Contract, Gate, Rule, Value
 from sluice.lakehouse.contract.period import Period
-from sluice.lakehouse.contract.types import is_number
+from sluice.lakehouse.contract.types import is_number, paths_in
 from sluice.lakehouse.engines.queries import planning
 from sluice.lakehouse.engines.user_sql import scalar
 from sluice.lakehouse.engines.workarounds import only_where, with_small
 from sluice.lakehouse.sql.amendments import Meaning
-from sluice.lakehouse.sql.text import bind_period, is_in, literal, mentioned, quoted
-from sluice.lakehouse.tables.lake import MALFORMED, RESCUED
+from sluice.lakehouse.sql.text import bind_period, conjuncts, enclosed, is_in, literal, mentioned, quoted
+from sluice.lakehouse.tables.lake import BLANKED, FAULT, MALFORMED, RESCUED
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 REPEAT = "_repeat"  # the reason of a row that repeats a key, where the rows come with one
+REASONS_BEFORE = "_reasons_before"  # of a row with blanks, between commas
+IS_BLANKED = f"""coalesce(contains({RESCUED}, '"{BLANKED}":'), false)"""
 _END_OF_TEXT = r"\z"
 
 
@@ -28,16 +30,22 @@ def tag(
     lookups: Mapping[str, DataFrame],
     period: Period | None = None,
     raising: Mapping[str, str] | None = None,
+    blanked: Collection[str] = (),
 ) -> DataFrame:
-    """`raising` gives, per rule, a condition for the rows on which it raises. Those fail it untried."""
+    """`raising` gives, per rule, a condition for the rows on which it raises. Those fail it untried.
+
+    `blanked` are the columns that an erasure may have emptied.
+    """
     columns = rows.columns
     unread = _unread(contract.columns) if RESCUED in columns else "false"
     failures, reasons = [unread], []
     if RESCUED in columns:
         reasons.append((_has_key(MALFORMED), "'malformed_record'"))
-        reasons += [(_has_key(name), literal(f"invalid_value:{name}")) for name in contract.columns]
+        reasons += [(_has_key(name), _invalid_value(name, each)) for name, each in contract.columns.items()]
     for name, rule in contract.rules.items():
         failed = fails(name, rows, contract, lookups, period)
+        if mentioned(rule.text, blanked):
+            failed = _unless_blanked(name, failed, rows, contract, lookups, period, blanked)
         if raising and name in raising:
             failed = f"(coalesce({only_where(f'not ({raising[name]})', failed)}, 1) = 1)"
         failures.append(failed)
@@ -56,6 +64,27 @@ def tag(
         f"split_part({listed}, ',', 1) as reason",
         f"split({listed}, ',') as reasons",
     )
+
+
+def _unless_blanked(
+    name: str,
+    failed: str,
+    rows: DataFrame,
+    contract: Contract,
+    lookups: Mapping[str, DataFrame],
+    period: Period | None,
+    blanked: Collection[str],
+) -> str:
+    """A blank cannot be judged, so its row keeps the verdict that it had. The rule's other conditions still hold."""
+    rule = contract.rules[name]
+    verdicts = [f"coalesce(contains({REASONS_BEFORE}, {literal(f',{name},')}), false)"] * (
+        REASONS_BEFORE in rows.columns
+    )
+    if others := [part for part in conjuncts(rule.expect or "") if not mentioned(part, blanked)]:
+        rest = rule.model_copy(update={"expect": " and ".join(map(enclosed, others))})
+        verdicts.append(fails(name, rows, contract.model_copy(update={"rules": {name: rest}}), lookups, period))
+    judged = only_where(f"not {IS_BLANKED}", failed)
+    return f"(({IS_BLANKED} and {_any(verdicts or ['false'])}) or coalesce({judged}, 0) = 1)"
 
 
 def fails(
@@ -109,6 +138,15 @@ def with_known_codes(
         codes = lookups[check.lookup].selectExpr(f"{quoted(contract.lookups[check.lookup].key)} as {flag}")
         rows = with_small(rows, codes, f"{flag} = {quoted(check.column)}", "left")
     return rows
+
+
+def _invalid_value(name: str, column: Column) -> str:
+    """The reason, which for a nested value names the part at fault."""
+    paths = [path for path in dict(paths_in(column.arrow, name)) if path != name]
+    members = ((literal(f'"{name}{FAULT}":"{path}"'), literal(f"invalid_value:{path}")) for path in paths)
+    cases = " ".join(f"when contains({RESCUED}, {member}) then {reason}" for member, reason in members)
+    whole = literal(f"invalid_value:{name}")
+    return f"case {cases} else {whole} end" if cases else whole
 
 
 def _has_key(name: str) -> str:

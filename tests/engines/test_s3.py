@@ -14,6 +14,8 @@ from sluice.lakehouse.storage import locate
 from sluice.lakehouse.storage.lock import locked
 from tests.engines.servers import eventually, free_ports, server
 from tests.engines.twins import assert_same_tables, twin
+from tests.erasure.search import found_in
+from tests.erasure.shop import ANN, ERASE, HEAD, VALUES, busy_shop
 from tests.feeds import PAYMENTS, SLUICE, Feed, payments_csv, process
 
 pytestmark = pytest.mark.services
@@ -155,3 +157,24 @@ def test_a_writer_that_lost_its_lease_may_not_commit(s3, monkeypatch):
         with pytest.raises(SluiceError, match="lost the lock"):
             lock.confirm()
     assert b"second" in s3.get_object(Bucket="lake", Key="lost/_lock")["Body"].read()
+
+
+def test_an_erasure_leaves_no_object_with_the_values(s3, tmp_path, monkeypatch):
+    lake = f"s3://lake/{uuid.uuid4().hex}"
+    monkeypatch.setattr(
+        Feed, "arguments", lambda feed, command, *rest: [*command.split(), feed.contract, *rest, "--lake", lake]
+    )
+    feed = busy_shop(tmp_path)
+
+    def found():
+        pages = s3.get_paginator("list_objects_v2").paginate(Bucket="lake", Prefix=lake.removeprefix("s3://lake/"))
+        keys = [item["Key"] for page in pages for item in page["Contents"]]
+        return found_in(((key, s3.get_object(Bucket="lake", Key=key)["Body"].read()) for key in keys), VALUES)
+
+    assert len(found()) > 20
+    assert "if the bucket keeps them" in feed(*ERASE).err
+    feed.land("3.csv", f"{HEAD}a10,{ANN},2000\n")
+    feed.run()
+    assert found() == set()
+    assert sorted(feed.sql("from by_tier")) == [("gold", 2045), ("plain", 61)]
+    feed("audit verify")

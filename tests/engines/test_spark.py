@@ -1,13 +1,17 @@
 """The shared set: what runs on Sail gives the same tables on Spark."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 from sluice.lakehouse.engines.choice import choose_engine
+from tests.bronze.test_nested import WHOLE, as_jsonl, line, order
 from tests.engines.twins import BIN, assert_same_tables, spark_environment, submit, twin
+from tests.erasure.search import found_under
+from tests.erasure.shop import ANN, ERASE, HEAD, VALUES, busy_shop
 from tests.feeds import SLUICE, Feed, payments_csv, process, sluice
 from tests.pipelines.test_real_files import YELLOW
 
@@ -140,3 +144,29 @@ def test_a_stop_keeps_its_exit_code_and_missing_delta_is_said_in_one_line(paymen
         in process(BIN / "spark-submit", script, *arguments, env=spark_environment(), expect=1).out
     )
     assert submit("run_job.py", *arguments, expect=2).summary["failed_critical"] == ["input.key_present"]
+
+
+def test_an_erasure_gives_the_same_tables_on_both_engines(tmp_path):
+    on_sail = busy_shop(tmp_path)
+    on_spark = twin(on_sail, "spark")
+    shutil.copytree(on_sail.lake, on_spark.lake)
+    on_sail.land("3.csv", f"{HEAD}a10,{ANN},2000\na11,{ANN},-1\n")
+    for feed, engine in ((on_sail, ()), (on_spark, ("--engine", "spark"))):
+        feed(*ERASE, *engine)
+        feed("silver", "--rebuild", *engine)
+        feed.run(*engine)
+    assert_same_tables(on_sail, on_spark)
+    assert found_under(on_spark.lake, VALUES) == set()
+    on_spark("audit verify", "--engine", "spark")
+
+
+def test_nested_columns_give_the_same_tables_on_both_engines(tmp_path):
+    on_sail = Feed(tmp_path, WHOLE)
+    on_spark, good = twin(on_sail, "spark"), order("a", line(), line("y", 2))
+    for number, records in enumerate([[good, order("b"), order("c", line(qty="x"))], [good, good | {"stock": {}}]]):
+        on_sail.land(f"{number}.jsonl", as_jsonl(records))
+        on_sail.run()
+        on_spark.run("--engine", "spark")
+    assert_same_tables(on_sail, on_spark)
+    assert on_spark.table("quarantine").num_rows == 4
+    on_sail("audit verify", "--engine", "spark")

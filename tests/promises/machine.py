@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from tests.erasure.search import found_under
 from tests.feeds import Feed
 from tests.promises.crashing import crash_at
 from tests.promises.model import STOPS_GOLD, Model, Row
@@ -23,7 +24,10 @@ columns:
   batch: int
   sent: {type: timestamp, format: day_first, zone: UTC}
   day: date
+  person: int
+  email: {type: string, sensitive: true}
 rules:
+  no_email: {expect: email is not null}
   no_id: {expect: id is not null}
   low: {expect: amount > 0}
 gates:
@@ -36,6 +40,8 @@ gold:
       recon.total: {gold: sum(total), silver: sum(amount)}
     gates:
       output.cap: {measure: 'coalesce(max(total), 0)', max: 1000}
+  people:
+    sql: select upper(email) as email, count(*) as n from silver group by 1
 """
 DAYS = st.integers(1, 3)
 ROW = st.builds(Row, st.sampled_from(["a", "b", "c", None]), st.sampled_from([1, 2, 3, -1, "x"]), DAYS, st.just(0))
@@ -47,6 +53,10 @@ CRASHES = st.none() | st.integers(0, 19)
 PICK = st.integers(0, 50)
 NOTE = ("--note", "why")
 STEPS = Counter()
+
+
+def email(person):
+    return f"person{person}@example.org"
 
 
 def one_of(items, pick):
@@ -61,12 +71,13 @@ class Machine(RuleBasedStateMachine):
         self.feed, self.model = Feed(Path(tempfile.mkdtemp()), CONTRACT + self.more), Model("key:" in self.more)
         self.extras, self.format, self.zone = 0, "day_first", "UTC"
         self.was_published, self.have_left, self.withdrawn = {}, 0, []
-        self.is_count_exact = True
+        self.is_count_exact, self.erased = True, set()
 
     def teardown(self):
         try:
             if (self.feed.root / "ledger").exists() and not sys.exception():
                 self.feed("audit verify")
+                assert not found_under(self.feed.lake, list(map(email, self.erased)))
         finally:
             shutil.rmtree(self.feed.folder)
 
@@ -80,16 +91,19 @@ class Machine(RuleBasedStateMachine):
         assert result.code in (0, 2), result.err
 
     def write(self, path, rows, delimiter=","):
-        lines = [("id", "amount", "batch", "sent", "day")]
+        lines = [("id", "amount", "batch", "sent", "day", "person", "email")]
         for key, amount, day, batch in rows:
             date = f"2024-{day // 100 + 1:02}-{day % 100:02}"
-            lines.append((key or "", amount, batch, f"{batch % 12 + 1:02}/02/2024 00:30", date))
+            lines.append(
+                (key or "", amount, batch, f"{batch % 12 + 1:02}/02/2024 00:30", date, batch % 3, email(batch % 3))
+            )
         return self.feed.land(path, "".join(delimiter.join(map(str, line)) + "\n" for line in lines))
 
-    def stored(self, key, amount, day, batch, sent):
+    def stored(self, key, amount, day, batch, sent, person, address):
         """A row of the tables as the model has it. Its time must be what today's contract makes of its text."""
         day_of_month, month = (batch % 12 + 1, 2)[:: 1 if self.format == "day_first" else -1]
         assert sent == datetime(2024, month, day_of_month, 0, 30, tzinfo=ZoneInfo(self.zone))
+        assert (person, address) == (batch % 3, None if person in self.erased else email(person))
         return Row(key, amount, (day.month - 1) * 100 + day.day, batch)
 
     def ledger(self):
@@ -161,6 +175,13 @@ class Machine(RuleBasedStateMachine):
         self.format, self.zone = form, zone
         self.follow_the_contract(crash)
 
+    @precondition(lambda self: self.model.current)
+    @rule(person=st.integers(0, 2), crash=CRASHES | st.integers(20, 32))
+    def erase(self, person, crash):
+        """It moves no row, so the model need not hear of it."""
+        self.do(crash, "erase", "--subject", f"person={person}", *NOTE)
+        self.erased.add(person)
+
     def follow_the_contract(self, crash):
         # A period that a withdrawal left without any key would stop the change.
         self.do(crash, "silver", *self.spared)
@@ -170,7 +191,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def tables_equal_the_model(self):
-        feed, model, columns = self.feed, self.model, ("id", "amount", "day", "batch", "sent")
+        feed, model, columns = self.feed, self.model, ("id", "amount", "day", "batch", "sent", "person", "email")
         if not (feed.root / "silver").exists():
             assert not model.current
             return

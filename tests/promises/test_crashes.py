@@ -7,10 +7,12 @@ import time
 import pyarrow.parquet as pq
 import pytest
 
-from tests.feeds import SLUICE, payments_csv
+from tests.erasure.search import found_under
+from tests.feeds import SLUICE, payments_csv, revenue
 from tests.promises.crashing import LONG, contents, crash_at
 
 NOTE = ("--note", "why")
+CARD = "4111222233334444"
 
 
 def first_run(feed):
@@ -73,6 +75,15 @@ def stopped_by_gold(feed):
     return "run", "--files", feed.landing
 
 
+def erasure(feed):
+    feed.edit("\nalerts:", "  cards: {sql: select card_number as card from silver}\n\nalerts:")
+    head = "transaction_id,amount,paid_at,customer_id,card_number\n"
+    feed.land("1.csv", f"{head}a,1,2024-03-01,C1,{CARD}\nb,-2,2024-03-01,C1,{CARD}\nc,3,2024-03-02,C2,5\n")
+    feed.run()
+    feed("redrive", "--where", "true", "--set", "amount = 2", "--note", f"about {CARD}")
+    return "erase", "--subject", "customer_id=C1", *NOTE
+
+
 def corrected_month(feed):
     feed.run("--period", "2024Q1")
     pq.write_table(pq.read_table(feed.months[2]).slice(0, 3000), feed.months[2])
@@ -104,6 +115,7 @@ def check_every_commit_point(feed, command, *more):
             break
         feed(*command, *more)
         assert contents(feed) == clean, f"after a crash at point {point}, in {passed[-1]}"
+        assert command[0] != "erase" or not found_under(feed.lake, [CARD])
         assert "running" not in feed.column("ledger/runs", "status")
         feed("audit verify")
     return point
@@ -115,6 +127,25 @@ def check_every_commit_point(feed, command, *more):
 )
 def test_a_rerun_after_a_crash_at_any_commit_equals_a_clean_run(payments, scenario):
     assert check_every_commit_point(payments, scenario(payments)) >= 8
+
+
+def test_an_erasure_survives_a_crash_at_any_commit(payments):
+    assert check_every_commit_point(payments, erasure(payments)) >= 24
+
+
+@pytest.mark.parametrize("table", ["ledger/erasures", "silver", "gold/cards"])
+def test_any_later_run_finishes_an_erasure_also_after_an_edit(payments, table):
+    command, rewind = erasure(payments), rewinder(payments)
+    with crash_at(None) as passed:
+        payments(*command)
+    rewind()
+    with crash_at(passed.index(table) + 1):
+        payments(*command)
+    assert "has not finished" in payments("audit verify", expect=1).out
+    payments.edit("  amount: decimal(18,2)", "  amount: decimal(20,2)")
+    assert "Finished the erasure" in payments.run().err
+    assert not found_under(payments.lake, [CARD]) and revenue(payments) == {1: "3.00", 2: "3.00"}
+    payments("audit verify")
 
 
 def test_a_period_survives_a_crash_at_any_commit(taxi):
@@ -153,7 +184,8 @@ def test_a_lost_ledger_is_not_taken_for_a_crash(payments):
 
 
 @pytest.mark.parametrize(
-    ("kind", "scenario"), [("payments", replacement), ("payments", redrive), ("taxi", corrected_month)]
+    ("kind", "scenario"),
+    [("payments", replacement), ("payments", redrive), ("payments", erasure), ("taxi", corrected_month)],
 )
 def test_real_kills_at_random_moments_lose_and_double_nothing(request, kind, scenario):
     feed = request.getfixturevalue(kind)
@@ -182,5 +214,5 @@ def test_real_kills_at_random_moments_lose_and_double_nothing(request, kind, sce
             child.kill()
             kills += child.wait() == -9
         feed(*command, "--wait", "0s")
-        assert contents(feed) == clean
+        assert contents(feed) == clean and not found_under(feed.lake, [CARD])
         feed("audit verify")

@@ -96,12 +96,12 @@ def test_sensitive_columns_are_masked_until_a_recorded_reveal(payments):
     asks = [
         ("quarantine list", "--json"),
         *(("sql", f"select * exclude (_delivery) from {table}") for table in ("bronze", "silver")),
-        ("sql", "select lower(card) from cards"),
+        ("sql", "select card from cards"),
     ]
     for ask in asks:
         assert "5500" not in re.sub(r"q-\w+|/\S+", "", payments(*ask).out)
     assert payments("quarantine list", "--json").json[0]["amount"] == "ERROR"
-    assert payments("quarantine list", "--where", "card_number = '5500'", "--json").json == []
+    assert "Add --reveal" in payments("quarantine list", "--where", "card_number = '5500'", expect=1).err
     assert (
         "masked"
         in payments("redrive", "--where", "true", "--set", "currency = card_number", "--note", "x", expect=1).err
@@ -139,7 +139,9 @@ def test_a_gate_or_a_reconciliation_on_gold_shows_no_sensitive_value(tmp_path):
     assert "543219" not in (result.out + result.err + str(feed.sql("from runs"))).replace(",", "")
 
 
-@pytest.mark.parametrize("now", ["pan: {type: string, sensitive: true, aliases: card}", "other: int"])
+@pytest.mark.parametrize(
+    "now", ["pan: {type: string, sensitive: true, aliases: card}", "other: {type: int, sensitive: false}"]
+)
 def test_a_column_stays_masked_after_it_is_renamed_or_dropped(tmp_path, now):
     feed = Feed(tmp_path, "feed: f\ncolumns:\n  n: int\n  card: {type: string, sensitive: true}\n")
     feed.land("1.csv", f"n,card\n1,{SECRET}\nx,{SECRET}\n")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.erasure.search import found_under
 from tests.feeds import Feed
 
 NOTE = ("--note", "why")
@@ -94,3 +95,30 @@ def test_a_feed_with_a_period(stored):
     readings.run("--period", "2024-02")
     assert texts(readings, "gold/daily", "day", "kwh") == [*days[:2], "2024-02-02 6.0"]
     readings("audit verify")
+
+
+def test_a_person_is_erased_from_it(stored):
+    orders = stored("orders")
+    orders("run")
+    orders("erase", "--subject", "id=a", *NOTE)
+    assert set(orders.column("bronze", "card")) == {None} and not found_under(
+        orders.root, [",4111,", "'4111'", ",4111\n"]
+    )
+    assert texts(orders, "gold/sales", "sales") == ["16.75"]
+    orders("audit verify")
+
+
+def test_its_erasures_still_hold(stored):
+    if stored.format < 3:
+        pytest.skip("Format 3 brought them.")
+    people = stored("people")
+    people.land("2.csv", "email,born,visits\nAnn@example.org,1980-12-25,3\n")
+    people.edit("visits: int", "visits: bigint")
+    people.run()
+    assert texts(people, "silver", "email", "born", "visits") == [
+        "None None 1",
+        "None None 3",
+        "bob@example.org 1990-02-01 2",
+    ]
+    assert not found_under(people.root, ["ann@"])
+    people("audit verify")

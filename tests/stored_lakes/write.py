@@ -1,6 +1,7 @@
 """Writes the lakes that stand for a format version: `python write.py SLUICE EMPTY_FOLDER format_N.tar.gz`.
 
-SLUICE is the command of the release that introduced the format. The folder's path stays in the ledger.
+SLUICE is the command of the release that introduced the format. The folder's path stays in the ledger, so
+remove the folder afterwards: the contracts in it would own the unpacked lakes.
 """
 
 import subprocess
@@ -88,6 +89,14 @@ def write(command, folder):
         land("log/export.csv", "day", *days)
         sluice("run", "log.yaml", expect=code)
     (folder / "log/export.csv").unlink()
+
+    # From format 3: an erasure, and a raw form in cells.
+    columns = "  email: {type: string, sensitive: true}", "  born: {type: date, sensitive: true}", "  visits: int"
+    land("people.yaml", "feed: people", "source: people", "columns:", *columns)
+    land("people/1.csv", "email,born,visits", "ann@example.org,25/12/1980,1", "bob@example.org,01/02/1990,2")
+    sluice("run", "people.yaml")
+    sluice("erase", "people.yaml", "--subject", "email=ann@example.org", "--note", "on request")
+    (folder / "people/1.csv").unlink()
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ def history(arguments: Namespace) -> int:
     elif arguments.json:
         print_json(list(map(asdict, versions)))
     else:
+        has_erased = any(each.erased_by for each in versions)
         rows = [
             {
                 **{name: getattr(each, name) for name in ("table", "version")},
@@ -39,6 +40,7 @@ def history(arguments: Namespace) -> int:
                 **{name: getattr(each, name) for name in ("command", "user", "gates_passed", "gates_failed", "waived")},
                 "contract": (each.contract or "")[:8],
                 "files": [Path(path).name for path in each.files[:3]] + ["..."] * (len(each.files) > 3),
+                **({"unreadable": each.erased_by and f"erased by {each.erased_by}"} if has_erased else {}),
             }
             for each in versions
         ]
@@ -80,7 +82,7 @@ def trace(arguments: Namespace) -> int:
         raise SluiceError("Give a key or a quarantine id, or else --gold TABLE with --where SQL.")
     lake = _lake(arguments)
     if arguments.gold:
-        steps = trace_gold(lake, arguments.gold.removeprefix("gold/"), arguments.where)
+        steps = trace_gold(lake, arguments.gold.removeprefix("gold/"), arguments.where, arguments.reveal)
     else:
         steps = trace_row(lake, arguments.values)
     if not steps:

@@ -89,6 +89,7 @@ def _restore(arguments: Namespace) -> int:
         if len(names) != 1:
             raise SluiceError(f"Say which gold table with --table: {', '.join(run.contract.gold)}.")
         table = run.lake.gold[names[0]]
+        run.erasures.require_readable(table, arguments.restore)
         restore(table, arguments.restore, run.author)
         run.tell(
             f"{table.name} is as it was at version {arguments.restore}, until the next run brings it up to silver."

@@ -79,6 +79,7 @@ def sql(arguments: Namespace) -> int:
         raise SluiceError(f"--as-of takes a version number, as in --as-of {wrong[0]}=3.")
     lake = Lake(arguments.lake, load_contract(arguments.contract))
     reader = Reader.for_user(lake, "sql", arguments.reveal, {name: int(version) for name, version in arguments.as_of})
+    reader.check(arguments.query)
     with reader.batches(arguments.query) as batches:
         rows = (
             row

@@ -201,7 +201,6 @@ def test_the_queue_marks_the_failing_cell_and_states_its_rule(unchanging):
         ({"reason": "invalid_value"}, ["007"]),
         ({"reason": "amount_not_positive"}, ["refund"]),
         ({"where": "amount < 0 -- a comment"}, ["refund"]),
-        ({"where": f"card_number = '{CARD}'"}, []),
         ({"status": "dismissed"}, []),
         ({"size": 1}, ["007"]),
         ({"size": 1, "page": 2}, ["refund"]),
@@ -215,6 +214,7 @@ def test_filters_and_pages(unchanging, query, keys):
 @pytest.mark.parametrize(
     ("path", "query", "code", "said"),
     [
+        ("/quarantine", {"where": f"card_number = '{CARD}'"}, 400, "Reveal the sensitive values"),
         ("/quarantine", {"where": "amount <"}, 400, "The query is not valid"),
         ("/quarantine", {"where": "customer_id::int > 0"}, 400, "use try_cast"),
         ("/quarantine", {"status": "lost"}, 400, "status is not valid"),
