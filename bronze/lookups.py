@@ -18,6 +18,8 @@ from sluice.lakehouse.tables.lookups import LookupFile
 def open_lookups(contract: Contract, overrides: dict[str, str], run: Run | None = None) -> dict[str, LookupFile]:
     """For a `run`, without the values that its feed has erased."""
     for name in overrides.keys() - contract.lookups.keys():
+        if name in contract.links:
+            raise SluiceError(f"The lookup {name} is a table of the feed {contract.links[name].feed}, and has no path.")
         raise SluiceError(f"{contract.path} has no lookup {name}.{did_you_mean(name, contract.lookups)}")
     opened = {}
     for name, lookup in contract.lookups.items():
@@ -50,14 +52,14 @@ def _read(name: str, uri: str, lookup: Lookup, run: Run | None) -> pa.Table:
             if bad.num_rows:
                 raise SluiceError(f"Line {bad[LINE][0]} {problem}. Correct it.")
         first_line: dict[object, int] = {}
-        for key, line in zip(rows[lookup.key].to_pylist(), rows[LINE].to_pylist(), strict=True):
-            if key is None:
-                raise SluiceError(f"Line {line} has no {lookup.key}. Fill it in, or drop the line.")
-            if first_line.setdefault(key, line) != line:
-                shown = MASK if lookup.columns[lookup.key].sensitive else key
+        for line, *key in zip(*(rows[name].to_pylist() for name in (LINE, *lookup.keys)), strict=True):
+            if None in key:
+                raise SluiceError(f"Line {line} has no {lookup.keys[key.index(None)]}. Fill it in, or drop the line.")
+            if (first := first_line.setdefault(tuple(key), line)) != line:
+                parts = zip(lookup.keys, key, strict=True)
+                shown = " with ".join(f"{each} {MASK if lookup.columns[each].sensitive else v}" for each, v in parts)
                 raise SluiceError(
-                    f"{lookup.key} {shown} is repeated, on lines {first_line[key]} and {line}. "
-                    "A join would double rows, so keep one of them."
+                    f"{shown} is repeated, on lines {first} and {line}. A join would double rows, so keep one of them."
                 )
     except SluiceError as error:
         raise SluiceError(f"The lookup {name} at {uri} is refused. {error}") from None

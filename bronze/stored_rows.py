@@ -82,8 +82,9 @@ class StoredRows:
             return None
         blanks = self._blanks_of(earlier)
         starts_alike = blanks is not None or earlier.first_row in (None, new.first_row)
-        published = self._in_silver(self._arrivals.stretches(earlier)) if contract.key else []
-        question = Question(contract.arrow_schema, contract.key, rows, self._rows(new), published, starts_alike, blanks)
+        key, is_derived = contract.sources_of(contract.row_key), contract.derive.keys() & set(contract.row_key)
+        published = self._in_silver(self._arrivals.stretches(earlier)) if key and not is_derived else []
+        question = Question(contract.arrow_schema, key, rows, self._rows(new), published, starts_alike, blanks)
         return self._run.engine.each(weigh, [question])[0]
 
     def lies_elsewhere(self, earlier: Delivery) -> bool:
@@ -138,7 +139,7 @@ class StoredRows:
         layout = silver.layout()
         if not layout or any(
             name not in layout.schema.names or layout.schema.field(name).type != self._run.contract.columns[name].arrow
-            for name in self._run.contract.key
+            for name in self._run.contract.row_key
         ):
             return []
         files = [f for f in silver.files() if ledger.origin(ledger.deliveries[f.partition or ""]).delivery in own]

@@ -12,8 +12,8 @@ import pyarrow as pa
 from deltalake import Schema
 
 from sluice.gold import opened_files
-from sluice.gold.model import Model
-from sluice.lakehouse.contract.model import Contract
+from sluice.gold.model import GoldModel
+from sluice.lakehouse.contract.model import SILVER, Contract
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.engines.queries import is_engine_error, planning
 from sluice.lakehouse.engines.user_sql import Tables, query
@@ -28,18 +28,19 @@ _TIMES = ("timestamp", "timestamp_ntz")
 _WIDEST = {"tinyint": "bigint", "smallint": "bigint", "int": "bigint", "float": "double"}
 
 
-def aggregate(contract: Contract, engine: Engine, gold: Model, inputs: Tables) -> DataFrame:
-    """`inputs` are silver and the lookups."""
+def aggregate(contract: Contract, engine: Engine, gold: GoldModel, inputs: Tables) -> DataFrame:
     place = contract.place("gold", gold.name)
     with planning(place):
         if gold.function:
-            rows = engine.call(functools.partial(_called, contract, gold), inputs)
+            rows = engine.call(
+                functools.partial(_called, contract, gold), {name: inputs[name] for name in gold.sources}
+            )
         else:
             rows = query(engine.session, (gold.spec.sql or "").strip().rstrip(";"), inputs, Meaning.GOLD)
         types = {field.name: field.dataType.simpleString() for field in rows.schema}
     _check_names(place, gold, rows.columns)
     settled = {
-        name: _time_type(contract, gold, name) if kind in _TIMES else _widened(contract, name, kind)
+        name: _time_type(contract, gold, inputs, name) if kind in _TIMES else _widened(contract, name, kind)
         for name, kind in types.items()
     }
     return rows.selectExpr(
@@ -50,7 +51,7 @@ def aggregate(contract: Contract, engine: Engine, gold: Model, inputs: Tables) -
     )
 
 
-def _called(contract: Contract, gold: Model, inputs: Tables) -> DataFrame:
+def _called(contract: Contract, gold: GoldModel, inputs: Tables) -> DataFrame:
     assert gold.function
     lookups = {name: rows for name, rows in inputs.items() if name != "silver"}
     with gold.imports.active(), opened_files.noting(gold.files_read):
@@ -70,7 +71,7 @@ def _called(contract: Contract, gold: Model, inputs: Tables) -> DataFrame:
     return rows
 
 
-def _check_names(place: str, gold: Model, names: list[str]) -> None:
+def _check_names(place: str, gold: GoldModel, names: list[str]) -> None:
     for name in names:
         if not re.fullmatch(r"\w+", name) or [other.casefold() for other in names].count(name.casefold()) > 1:
             raise SluiceError(f"{place}: The column {name} needs a name of its own. Add `as some_name` to it.")
@@ -89,9 +90,12 @@ def _widened(contract: Contract, name: str, kind: str) -> str:
     return _WIDEST.get(kind) or re.sub(r"^decimal\(\d+", "decimal(38", kind)
 
 
-def _time_type(contract: Contract, gold: Model, name: str) -> str:
+def _time_type(contract: Contract, gold: GoldModel, inputs: Tables, name: str) -> str:
     """`date_trunc` makes an instant of a wall-clock time, so the contract decides. In UTC no value changes."""
-    declared = {column.casefold(): spec.type for column, spec in contract.columns.items() if spec.type in _TIMES}
+    declared = {column.casefold(): spec.type for column, spec in contract.silver_columns.items() if spec.type in _TIMES}
+    for rows in (inputs[other] for other in gold.sources if other != SILVER and other not in contract.lookups):
+        kinds = {field.name.casefold(): field.dataType.simpleString() for field in rows.schema}
+        declared = {column: kind for column, kind in kinds.items() if kind in _TIMES} | declared
     used = {declared[column] for column in (mentioned(gold.spec.sql, declared) if gold.spec.sql else declared)}
     return (
         gold.spec.types.get(name)

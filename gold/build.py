@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sluice.gold.aggregate import aggregate, arrow_schema
-from sluice.gold.model import Model
+from sluice.gold.inputs import Inputs
+from sluice.gold.model import GoldModel
 from sluice.gold.partitioning import Partitioning, Values
-from sluice.gold.scope import Backfill, Scope, change_since, rebuilt_scope, touched_scope
-from sluice.gold.silver_rows import Silver
-from sluice.lakehouse.contract.model import Contract
+from sluice.gold.scope import Backfill, Scope, change_since, moved_scope, rebuilt_scope, touched_scope
+from sluice.lakehouse.contract.model import SILVER, Contract
 from sluice.lakehouse.contract.types import is_number
 from sluice.lakehouse.engines.queries import running
 from sluice.lakehouse.engines.user_sql import Tables
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import Layout, open_parquet
 
 if TYPE_CHECKING:
@@ -23,20 +24,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Build:
-    gold: Model
+    gold: GoldModel
     layout: Layout
     partitioning: Partitioning | None
     scope: Scope
     staged: list[str]
     rows: DataFrame  # read from the staged files
-    inputs: Tables  # the lookups, and as `silver` the rows that they were built from
+    inputs: Tables  # as far as those were built from them
+
+    def whole(self, run: Run) -> DataFrame:
+        """The table as it will be."""
+        table, touched = self.gold.table, self.scope.touched
+        if touched is None or not self.partitioning:
+            return self.rows
+        others = frozenset(file.partition for file in table.files()) - touched
+        return self.rows.unionByName(self.within(run.engine.read_table(table.uri, table.version), others))
 
     def within(self, rows: DataFrame, values: Values | None) -> DataFrame:
         return rows if values is None or not self.partitioning else self.partitioning.gold_rows(rows, values)
 
 
-def build(gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | None) -> Build:
-    run, inputs = silver.run, {**lookups, "silver": silver.rows}
+def build(gold: GoldModel, given: Inputs, backfill: Backfill | None) -> Build:
+    run, silver, inputs = given.run, given.silver, given.of(gold)
     rows = aggregate(run.contract, run.engine, gold, inputs)
     schema = arrow_schema(rows)
     partitioning = Partitioning.of(run.contract, gold, schema, inputs)
@@ -45,10 +54,14 @@ def build(gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | Non
     change = change_since(silver, gold.built_from) if can_carry_on else None
 
     scope = None
-    if partitioning and change and not partitioning.why_whole:
-        scope = touched_scope(partitioning, silver, change, backfill)
-        inputs["silver"] = partitioning.silver_rows(silver.rows, scope.touched or frozenset())
-        rows = aggregate(run.contract, run.engine, gold, inputs)
+    if partitioning and change and gold.driver and not (partitioning.why_whole or gold.is_relinked):
+        if gold.driver == SILVER:
+            scope = touched_scope(partitioning, silver, change, backfill)
+        elif (moved := given.moved(gold)) is not None:
+            scope = moved_scope(partitioning, inputs[gold.driver], moved, backfill)
+        if scope:
+            inputs[gold.driver] = partitioning.source_rows(inputs[gold.driver], scope.touched or frozenset())
+            rows = aggregate(run.contract, run.engine, gold, inputs)
     with running(run.contract.place("gold", gold.name)):
         staged = run.engine.stage(rows, run.scratch())
     _require_the_stated_types(run.contract, gold, layout, staged)
@@ -60,7 +73,7 @@ def build(gold: Model, silver: Silver, lookups: Tables, backfill: Backfill | Non
     return Build(gold, layout, partitioning, scope, staged, rows, inputs)
 
 
-def _require_the_stated_types(contract: Contract, gold: Model, layout: Layout, staged: list[str]) -> None:
+def _require_the_stated_types(contract: Contract, gold: GoldModel, layout: Layout, staged: list[str]) -> None:
     """Reading the files under another type would cast their numbers."""
     for stated, written in zip(layout.schema, open_parquet(staged[0]).schema_arrow if staged else (), strict=False):
         if is_number(stated.type) and written.type != stated.type:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from sluice.gold.model import Model
+from sluice.gold.model import GoldModel
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.contract.types import sql_type
 from sluice.lakehouse.engines.queries import collect, planning, running
@@ -34,19 +34,23 @@ _DAY_OF_A_COLUMN = re.compile(
 @dataclass(frozen=True)
 class Partitioning:
     contract: Contract
-    gold: Model
+    gold: GoldModel
     column: pa.Field
-    source: str | None  # the column's value for a silver row
+    source: str | None  # the column's value for a row of the table that gold reads
     why_whole: str | None  # why a partition cannot be built from its own silver rows, if so
 
     @staticmethod
-    def of(contract: Contract, gold: Model, schema: pa.Schema, tables: Tables) -> Partitioning | None:
+    def of(contract: Contract, gold: GoldModel, schema: pa.Schema, tables: Tables) -> Partitioning | None:
         if not (spec := gold.spec.partition) or gold.hides_its_partitions:
             return None
         found = Locality(spec.source, "a function may look across partitions")
-        if gold.spec.sql and not gold.function:
+        if not gold.driver:
+            found = Locality(None, "its rows do not come from just one of silver, current and history")
+        elif gold.spec.sql and not gold.function:
             views = {name: View(name, row_type(rows)) for name, rows in tables.items()}
-            found = locality(gold.spec.sql, spec.column, spec.source, views, "silver")
+            found = locality(gold.spec.sql, spec.column, spec.source, views, gold.driver)
+        if others := [each.table for each in gold.spec.reconcile.values() if each.table != gold.driver]:
+            found = Locality(found.source, found.why_not or f"it is reconciled with {others[0]}")
         return Partitioning(contract, gold, schema.field(spec.column), found.source, found.why_not)
 
     @property
@@ -56,9 +60,9 @@ class Partitioning:
     def gold_rows(self, rows: DataFrame, values: Values) -> DataFrame:
         return rows.where(self._has(quoted(self.column.name), values))
 
-    def silver_rows(self, silver: DataFrame, values: Values) -> DataFrame:
+    def source_rows(self, silver: DataFrame, values: Values) -> DataFrame:
         day_of = _DAY_OF_A_COLUMN.fullmatch(self.source or "")
-        column = self.contract.columns.get(day_of[1] or day_of[2]) if day_of else None
+        column = self.contract.silver_columns.get(day_of[1] or day_of[2]) if day_of else None
         days = [date.fromisoformat(value) for value in values if value] if self.column.type == pa.date32() else []
         if (
             day_of
@@ -73,6 +77,12 @@ class Partitioning:
             name = quoted(day_of[1] or day_of[2])
             silver = silver.where(f"{name} >= {low} and {name} < {high}")
         return silver.where(self._has(self._value_in(silver), values))
+
+    def values_in(self, rows: DataFrame) -> Values:
+        with planning(self._place):
+            values = rows.selectExpr(self._value_in(rows)).distinct()
+        with running(self._place):
+            return frozenset(partition_text(value) for (value,) in collect(values))
 
     def values_by_delivery(self, silver: DataFrame) -> dict[str, set[str | None]]:
         with planning(self._place):

@@ -8,18 +8,18 @@ from datetime import date
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from deltalake.exceptions import DeltaError
 
 from sluice.gold.difference import differing_rows
-from sluice.gold.model import Model
+from sluice.gold.model import GoldModel
 from sluice.gold.partitioning import Partitioning, Values
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse import storage
+from sluice.lakehouse.contract.model import SILVER
 from sluice.lakehouse.engines.queries import collect, running
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.sql.text import mentioned, quoted
 from sluice.lakehouse.tables.pieces import of_deliveries
-from sluice.lakehouse.tables.table import partition_text
+from sluice.lakehouse.tables.table import files_or_none, partition_text
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -52,22 +52,19 @@ class Change:
 def change_since(silver: Silver, version: int | None) -> Change | None:
     """None if there is no version, or its rows can no longer be read."""
     table = silver.run.lake.silver
-    if version is None:
+    if version is None or (files := files_or_none(table, version)) is None:
         return None
-    try:
-        old, new = set(table.files(version)), silver.files
-    except DeltaError:
-        return None
+    old, new = set(files), silver.files
     if not all(storage.info(f"{table.uri}/{file.path}").is_file for file in old - new):
         return None
     return Change(version, {file.partition or "" for file in new - old}, {file.partition or "" for file in old - new})
 
 
 def rebuilt_scope(
-    gold: Model, partitioning: Partitioning | None, silver: Silver, change: Change | None, rows: DataFrame
+    gold: GoldModel, partitioning: Partitioning | None, silver: Silver, change: Change | None, rows: DataFrame
 ) -> Scope:
     """Of a table that was built whole."""
-    if not gold.spec.gates:
+    if not gold.spec.gates or (gold.driver != SILVER and not (partitioning and change)):
         return Scope()
     return (
         _changed_scope(partitioning, silver, change, rows)
@@ -94,7 +91,7 @@ def touched_scope(partitioning: Partitioning, silver: Silver, change: Change, ba
         now = partitioning.values_by_delivery(silver.rows if backfill else silver.rows.where(of_deliveries(wanted)))
     touched = _union(now.get(name, ()) for name in change.came)
     if change.went:
-        needed = mentioned(partitioning.source or "", run.contract.columns)
+        needed = mentioned(partitioning.source or "", run.contract.silver_columns)
         touched |= _union(
             partitioning.values_by_delivery(
                 run.engine.read_version(run.lake.silver, change.since, change.went, needed)
@@ -107,16 +104,26 @@ def touched_scope(partitioning: Partitioning, silver: Silver, change: Change, ba
     return Scope(touched, _by_period(now, silver, periods) if silver.periods else {None: None})
 
 
+def moved_scope(partitioning: Partitioning, rows: DataFrame, moved: DataFrame, backfill: Backfill | None) -> Scope:
+    """The partitions that the `moved` rows of current or history have left, or entered."""
+    touched = partitioning.values_in(moved)
+    if backfill:
+        published = {file.partition for file in partitioning.gold.table.files()}
+        touched |= _between(partitioning, partitioning.values_in(rows) | published, backfill)
+    return Scope(touched)
+
+
 def _changed_scope(partitioning: Partitioning, silver: Silver, change: Change, rows: DataFrame) -> Scope:
     """The table is rebuilt whole, and its gates see the partitions that came out otherwise than they are."""
     run, table = silver.run, partitioning.gold.table
-    if silver.periods and not partitioning.source:
+    has_periods = silver.periods and partitioning.gold.driver == SILVER
+    if has_periods and not partitioning.source:
         return Scope()
     with running(table.name):
         differing = differing_rows(run.engine.read_table(table.uri, table.version), rows, partitioning.column.name)
         values = collect(differing.select(quoted(partitioning.column.name)).distinct())
     changed = frozenset(partition_text(value) for (value,) in values)
-    if not silver.periods:
+    if not has_periods:
         return Scope(None, {None: changed} if changed else {})
     now = partitioning.values_by_delivery(silver.rows)
     return Scope(None, _by_period(now, silver, _periods_in(change, silver) | _periods_with(changed, now, silver)))

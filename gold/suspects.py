@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sluice.gold.gates import Trial, stops_among, try_tables
-from sluice.gold.model import SILVER_VERSION
+from sluice.gold.model import SILVER_VERSION, Model, with_upstream
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse.gates import COMPUTABLE, GateResult
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
@@ -60,11 +60,11 @@ def _line_of(ledger: Ledger, file: Delivery) -> str:
     return file.period or f"#{ledger.first_stretch(ledger.deliveries[file.delivery]).arrival}"
 
 
-def blame(run: Run, stopped: Sequence[Trial]) -> Blame:
+def blame(run: Run, models: Sequence[Model], stopped: Sequence[Trial]) -> Blame:
     """Nobody is at fault if gold fails without the new deliveries too: then it is the contract, or a lookup."""
     version = _last_published(run)
     suspects, files = _suspects(run.ledger, version), run.lake.silver.files(version)
-    tables = [trial.gold for trial in stopped if stops_among([trial])]
+    tables = with_upstream(models, (trial.model for trial in stopped if stops_among([trial])))
     # A part of the rows may well fall short of a gate that the whole meets.
     failed = {COMPUTABLE, *(result.rule for result in stops_among(stopped))}
 
@@ -104,19 +104,19 @@ def blame(run: Run, stopped: Sequence[Trial]) -> Blame:
 def _last_published(run: Run) -> int:
     """The newest silver version that reached gold, or that was whole without any."""
     versions = [ABSENT]
-    for table in run.lake.gold.values():
+    for table in run.lake.built_tables:
         builds = (each.facts for each in table.history() if "restores" not in each.facts)
         versions.append(next((int(facts[SILVER_VERSION]) for facts in builds if SILVER_VERSION in facts), ABSENT))
     if max(versions) == ABSENT:
         for tables in (record.table_versions for record in run.log.runs):
-            has_other_gold = not any(table.name in tables for table in run.lake.gold.values())
+            has_other_gold = not any(table.name in tables for table in run.lake.built_tables)
             versions += [after] if has_other_gold and (after := tables["silver"]["after"]) is not None else []
     return max(versions)
 
 
 def _suspects(ledger: Ledger, version: int) -> list[Suspect]:
     """A withdrawal is none: what was withdrawn never comes back unasked."""
-    then = {name for name, each in ledger.as_of(version).items() if each.state is State.ACCEPTED}
+    then = ledger.accepted_at(version)
     came = [each for each in ledger.in_state(State.ACCEPTED) if each.delivery not in then]
     went = [each for each in ledger.in_state(State.SUPERSEDED) if each.delivery in then]
     moved = {each.delivery for each in (*came, *went)}

@@ -8,13 +8,13 @@ from decimal import Decimal
 from enum import Enum, auto
 from typing import Any
 
-from sluice.lakehouse.contract.model import Gate, Level
+from sluice.lakehouse.contract.model import CURRENT, Gate, Level
 
 MASK = "***"
 READABLE, SCHEMA, SAME_NAME, COMPUTABLE = "input.readable", "input.schema", "input.same_name", "output.computable"
 OVERLAP, OWN_PERIOD, LOOKUP_CHANGE = "input.overlap", "input.own_period", "input.lookup_change"
-ERASED_TOTALS = "erase.totals"
-WAIVABLE_GATES = (SCHEMA, OVERLAP, OWN_PERIOD, LOOKUP_CHANGE, ERASED_TOTALS)
+ERASED_TOTALS, MASS_DELETE = "erase.totals", "snapshot.mass_delete"
+WAIVABLE_GATES = (SCHEMA, OVERLAP, OWN_PERIOD, LOOKUP_CHANGE, ERASED_TOTALS, MASS_DELETE)
 BUILT_IN_GATES = (*WAIVABLE_GATES, READABLE, SAME_NAME, COMPUTABLE)
 # Sums of doubles depend on the order of the rows. Decimals and counts must agree exactly.
 _DOUBLE_TOLERANCE = 1e-11
@@ -39,7 +39,7 @@ class GateScope:
 
     @staticmethod
     def parse(text: str) -> "GateScope":
-        if text.startswith("gold/"):
+        if text.startswith("gold/") or text == CURRENT:
             return GateScope(ScopeKind.GOLD, *text.split(", ", 1))
         return GateScope(ScopeKind.PERIOD if text[0].isdigit() else ScopeKind.FILE, text)
 

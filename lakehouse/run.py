@@ -11,22 +11,33 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from sluice.lakehouse.contract.model import Contract, Gate, SameName, digest_of, name_key, settings_of
+from sluice.lakehouse.contract.model import Contract, Gate, Rule, SameName, digest_of, name_key, settings_of
 from sluice.lakehouse.contract.period import Period
-from sluice.lakehouse.contract.sensitive import columns_by_table, inputs_of, may_show_a_value, spellings_of
+from sluice.lakehouse.contract.sensitive import (
+    Inputs,
+    columns_by_table,
+    inputs_of,
+    may_show_a_value,
+    spellings_of,
+    with_derived,
+)
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import MASK, SAME_NAME, GateResult, GateScope, judge
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
 from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.runs import Command, RunLog, Status
+from sluice.lakehouse.links import Link, Links
+from sluice.lakehouse.reader.masks import marks_of_link
 from sluice.lakehouse.sql.marks import Marks
 from sluice.lakehouse.sql.text import mentioned
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.lookups import LookupFile
-from sluice.lakehouse.tables.table import Author
+from sluice.lakehouse.tables.table import ABSENT, Author
 
 if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
     from sluice.lakehouse.erasure.erased import Erased
 
 # Goes up when a release gives other results for the same SQL. Rows are then tagged again, and gold is rebuilt.
@@ -55,6 +66,27 @@ class Run:
         return Ledger(self.lake)
 
     @cached_property
+    def links(self) -> Links:
+        return Links(self.lake)
+
+    def lookup_frames(self, names: Iterable[str]) -> "dict[str, DataFrame]":
+        """Of those of these names that are lookups. Another feed's table stays on the engine."""
+        frames = {}
+        for name in names:
+            if name in self.lookups:
+                frames[name] = self.engine.frame(self.lookups[name].rows())
+            elif name in self.links and (link := self.links[name]).version == ABSENT:
+                frames[name] = self.engine.frame(link.schema.empty_table())
+            elif name in self.links:
+                frames[name] = self.engine.read_any(link.table, link.version, self.scratch())
+        return frames
+
+    def inputs(self, names: Iterable[str]) -> Inputs:
+        """Which columns are sensitive in the feed's own inputs, and in those of these that are other feeds'."""
+        linked = {name: marks_of_link(self.links[name]) for name in names if name in self.links}
+        return {**inputs_of(self.contract), **linked}
+
+    @cached_property
     def erasures(self) -> Erasures:
         return Erasures(self.lake)
 
@@ -69,7 +101,8 @@ class Run:
             return set()
         earlier = set(map(name_key, self.erased.columns))
         columns = (each for table in columns_by_table(self.contract).values() for each in table.items())
-        return {name for name, column in columns if column.sensitive or spellings_of(name, column) & earlier}
+        found = {name for name, column in columns if column.sensitive or spellings_of(name, column) & earlier}
+        return found | {step.name for step in self.contract.steps if step.sources & found}
 
     def use(self, erased: "Erased") -> None:
         """In place of what the lake has recorded."""
@@ -123,33 +156,58 @@ class Run:
     def period_named(self, name: str | None) -> Period | None:
         return Period.parse(name, self.contract.period.every) if name and self.contract.period else None
 
-    def lookup_digests(self, text: str) -> list[str]:
-        return [self.lookups[name].digest for name in mentioned(text, self.lookups)]
+    def lookup_digests(self, names: Iterable[str]) -> list[str]:
+        tables = (self.lookups.get(name) or self.links.get(name) for name in names)
+        return [table.digest for table in tables if table]
+
+    def lookups_of(self, checks: Iterable[Rule | Gate]) -> list[str]:
+        """A column may have the name of a lookup, and only a subquery can read one."""
+        checks, contract = list(checks), self.contract
+        used = " ".join(f"{check.text}\n{check.lookup or ''}" for check in checks)
+        asked = " ".join(
+            f"{each.text if mentioned(each.text, ['select']) else ''}\n{each.lookup or ''}" for each in checks
+        )
+        return [*mentioned(used, contract.lookups), *mentioned(asked, contract.links)]
 
     @cached_property
     def rules_digest(self) -> str:
-        """Changes when the same bronze row could be tagged otherwise."""
-        rules = self.contract.rules
-        used = " ".join(f"{rule.text}\n{rule.lookup or ''}" for rule in rules.values())
-        stated = [(name, settings_of(rule)) for name, rule in rules.items()]
-        return digest_of(
-            SQL_EDITION, self.contract.reading_digest, self.contract.key, stated, self.lookup_digests(used)
-        )
+        """Changes when the same bronze row could be tagged otherwise, unless it is because another feed moved on."""
+        contract, used = self.contract, self.lookups_of(self.contract.rules.values())
+        stated = [(name, settings_of(rule)) for name, rule in contract.rules.items()]
+        files = self.lookup_digests(name for name in used if name not in self.links)
+        links = (settings_of(contract.links[name]) for name in used if name in self.links)
+        return digest_of(SQL_EDITION, contract.reading_digest, contract.key, stated, files, *contract.shaping, *links)
+
+    @cached_property
+    def links_of_rules(self) -> list[Link]:
+        return [self.links[name] for name in self.lookups_of(self.contract.rules.values()) if name in self.links]
+
+    @property
+    def links_mark(self) -> int | None:
+        """The ledger keeps it once for all deliveries, since another feed may move on before every run."""
+        return int(digest_of([link.digest for link in self.links_of_rules])[:15], 16) if self.links_of_rules else None
 
     @cached_property
     def gates_digest(self) -> str:
         """Changes when the same delivery could be judged otherwise."""
         gates = self.contract.gates
-        used = " ".join(f"{gate.text}\n{gate.lookup or ''}" for gate in gates.values())
         stated = [(name, settings_of(gate)) for name, gate in gates.items()]
         gold = [(name, settings_of(table)) for name, table in self.contract.gold.items()]
-        return digest_of(self.rules_digest, stated, self.lookup_digests(used), gold)
+        used = self.lookup_digests(self.lookups_of(gates.values()))
+        return digest_of(self.rules_digest, stated, used, gold, *(link.digest for link in self.links_of_rules))
 
     def judge(
-        self, name: str, gate: Gate, observed: Any, scope: GateScope, rows: Marks, waived: Collection[str] = ()
+        self,
+        name: str,
+        gate: Gate,
+        observed: Any,
+        scope: GateScope,
+        rows: Marks,
+        inputs: Inputs,
+        waived: Collection[str] = (),
     ) -> GateResult:
-        """`rows` says which of the measured columns are sensitive."""
-        is_secret = may_show_a_value(gate.measure, rows, inputs_of(self.contract))
+        """`rows` says which of the measured columns are sensitive, and `inputs` the same of a subquery's tables."""
+        is_secret = may_show_a_value(gate.measure, rows, inputs)
         if is_secret and gate.near_median:
             raise SluiceError(
                 f"{self.contract.path}: The gate {name} may show a sensitive value, so it keeps no history for "
@@ -175,9 +233,9 @@ class Run:
 
     def query_line(self, sql: str) -> str:
         """The same for a query. One that names a sensitive column would be refused without a reveal."""
-        marked = [
-            name for table in columns_by_table(self.contract).values() for name, c in table.items() if c.sensitive
-        ]
+        marked = [name for table in with_derived(self.contract).values() for name, c in table.items() if c.sensitive]
+        for link in (self.links[name] for name in mentioned(sql.replace('"', " "), self.links)):
+            marked += filter(marks_of_link(link).shows, link.schema.names)
         return self.command_line("sql", sql, *["--reveal"] * bool(mentioned(sql.replace('"', " "), marked)))
 
 

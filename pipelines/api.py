@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
@@ -11,6 +12,7 @@ from sluice.bronze.sources.files import files_of
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract, SameName
 from sluice.lakehouse.contract.sql_names import check_sql_names
+from sluice.lakehouse.derive import sources_of_steps
 from sluice.lakehouse.engines.base import ddl
 from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.engines.queries import planning
@@ -25,7 +27,9 @@ from sluice.pipelines.cli.arguments import default_lake
 from sluice.pipelines.cli.terminal import Terminal
 from sluice.pipelines.run import layers
 from sluice.pipelines.run.backfill import each_period
+from sluice.pipelines.run.feeds import run_project
 from sluice.pipelines.run.options import Options, period_of
+from sluice.pipelines.run.project import is_a_project, load_project
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.runner import execute
 from sluice.pipelines.run.summary import Summary
@@ -55,12 +59,11 @@ def run(
     take_over: bool = False,
     verbose: bool = False,
 ) -> Summary:
-    """Take files through bronze, silver and gold, as `sluice run` does.
+    """Take files through bronze, silver and gold, as `sluice run` does. `contract` may be a folder of them.
 
     A contract, lake or engine that cannot be used raises SluiceError. However a run ends, its summary says so.
     `gold` gives functions that stand in for the SQL of the contract's gold tables.
     """
-    feed = _loaded(contract)
     places = [os.fspath(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
     name, session = (engine, None) if isinstance(engine, str) else (None, engine)
     if name not in (None, "sail", "spark"):
@@ -79,6 +82,14 @@ def run(
         takes_over=take_over,
     )
     reporter = Terminal() if verbose else Reporter()
+    periods = [period] if isinstance(period, str) else list(period or ())
+    if not isinstance(contract, Contract) and is_a_project(os.fspath(contract)):
+        if places or gold:
+            raise SluiceError("`files` and `gold` go with one contract. In a folder, each feed takes its `source`.")
+        project = load_project(os.fspath(contract))
+        chosen = choose_engine(name, session, any(Lake(options.lake, each).is_remote for each in project.contracts))
+        return run_project(project, periods, options, reporter, chosen, functools.partial(_tell_the_moves, reporter))
+    feed = _loaded(contract)
     chosen = choose_engine(name, session, uses_s3=Lake(options.lake, feed).is_remote)
 
     def work(run: Run) -> Iterator[Outcome]:
@@ -86,15 +97,18 @@ def run(
 
     def one_run(options: Options) -> Summary:
         summary = execute(feed, Command.RUN, work, options, reporter, chosen)
-        for line in summary.moves:
-            reporter.tell(line)
+        _tell_the_moves(reporter, summary)
         return summary
 
-    periods = [period] if isinstance(period, str) else list(period or ())
     try:
         return each_period(feed, periods, places, options, one_run)
     except SluiceError as error:
         return Summary(new_run_id(), Status.FAILED, str(error))
+
+
+def _tell_the_moves(reporter: Reporter, summary: Summary) -> None:
+    for line in summary.moves:
+        reporter.tell(line)
 
 
 def tag(
@@ -106,7 +120,8 @@ def tag(
 ) -> DataFrame:
     """The rows with `is_valid`, `reason` and `reasons`, by the contract's rules. Nothing is computed or written.
 
-    The frame needs the columns that the rules read, under the contract's names. Types and the key are not checked.
+    Derived columns are added. The frame needs the columns that those and the rules read,
+    under the contract's names. Types and the key are not checked.
     """
     feed = _loaded(contract)
     check_sql_names(feed)
@@ -131,7 +146,11 @@ def _absent_columns(rows: DataFrame, contract: Contract) -> list[str]:
     present = {name.casefold(): name for name in rows.columns}
     if taken := [name for name in TAG_COLUMNS if name in present]:
         raise SluiceError(f"The DataFrame has a column {taken[0]} already. Drop or rename it.")
-    read = {name for rule in contract.rules.values() for name in mentioned(rule.text, contract.columns)}
+    read = {name for rule in contract.rules.values() for name in contract.sources_in(rule.text)}
+    read.update(
+        sources_of_steps(contract.steps),
+        contract.sources_of([*contract.key, *contract.row_key]) * bool(contract.changes),
+    )
     absent = [name for name in contract.columns if name in read and name.casefold() not in present]
     for name in (name for name in absent if not contract.columns[name].optional):
         raise SluiceError(
@@ -144,17 +163,20 @@ def _absent_columns(rows: DataFrame, contract: Contract) -> list[str]:
 def _lookup_frames(
     session: SparkSession, contract: Contract, given: Mapping[str, DataFrame | Place]
 ) -> dict[str, DataFrame]:
-    for name in given.keys() - contract.lookups.keys():
-        raise SluiceError(f"{contract.path} has no lookup {name}.{did_you_mean(name, contract.lookups)}")
-    in_sql = {name for rule in contract.rules.values() for name in mentioned(rule.expect or "", contract.lookups)}
-    frames = {}
+    known = contract.all_lookups
+    for name in given.keys() - known.keys():
+        raise SluiceError(f"{contract.path} has no lookup {name}.{did_you_mean(name, known)}")
+    queries = (rule.text for rule in contract.rules.values() if mentioned(rule.text, ["select"]))
+    in_sql, frames = {name for text in queries for name in mentioned(text, known)}, {}
     for name in in_sql | {rule.lookup for rule in contract.rules.values() if rule.lookup}:
-        lookup, source = contract.lookups[name], given.get(name)
-        if source is None or isinstance(source, str | os.PathLike):
-            alone = contract.model_copy(update={"lookups": {name: lookup}})
+        lookup, source = known[name], given.get(name)
+        if not (source is None or isinstance(source, str | os.PathLike)):
+            # A repeated code would double the rows that hold it.
+            frames[name] = source if lookup.feed else source.dropDuplicates(lookup.keys)
+        elif lookup.feed:
+            raise SluiceError(f"The lookup {name} is a table of the feed {lookup.feed}. Give it as a DataFrame.")
+        else:
+            alone = contract.model_copy(update={"all_lookups": {name: lookup}})
             table = open_lookups(alone, {name: os.fspath(source)} if source else {})[name].rows()
             frames[name] = session.createDataFrame(table, ddl(table.schema))
-        else:
-            # A repeated code would double the rows that hold it.
-            frames[name] = source.dropDuplicates([lookup.key])
     return frames

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
 from sluice.lakehouse.tables.data_files import read_parquet
-from sluice.lakehouse.tables.lake import BLANKED, CORRECTS, DELIVERY, LINE, RESCUED, Lake
-from sluice.quarantine.table import CLOSED_BY, CLOSURE, STATUS, RowStatus, id_prefix
+from sluice.lakehouse.tables.lake import BLANKED, CORRECTS, DELIVERY, LINE, RESCUED, STATUS, Lake, RowStatus
+from sluice.quarantine.table import CLOSED_BY, CLOSURE, id_prefix
 
 CLOSED = pa.schema([(DELIVERY, pa.string()), (LINE, pa.int64()), *CLOSURE])
 

@@ -32,14 +32,16 @@ from sluice.lakehouse.tables.lake import (
     MALFORMED,
     MORE,
     RESCUED,
+    STATUS,
     Lake,
+    RowStatus,
     stored_name,
 )
 from sluice.lakehouse.tables.table import Author
 from sluice.lakehouse.wording import counted
 from sluice.quarantine.edits import Edits
 from sluice.quarantine.queries import Selection, rows_sql
-from sluice.quarantine.table import ID, STATUS, RowStatus
+from sluice.quarantine.table import ID
 
 
 @dataclass(frozen=True)

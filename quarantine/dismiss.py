@@ -1,13 +1,14 @@
 """Closing rows that will never be corrected. They stay in quarantine, with who closed them and why."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from sluice.lakehouse.ledger.deliveries import Ledger
+from sluice.lakehouse.ledger.deliveries import Ledger, State
 from sluice.lakehouse.reader.duckdb_reader import Reader
-from sluice.lakehouse.tables.lake import DELIVERY, LINE, Lake
+from sluice.lakehouse.tables.lake import DELIVERY, LINE, Lake, RowStatus
 from sluice.lakehouse.tables.table import Author
 from sluice.quarantine.queries import Selection, rows_sql
-from sluice.quarantine.table import Closing, RowStatus, close_rows
+from sluice.quarantine.table import Closing, close_rows
 
 
 def dismiss_rows(
@@ -26,5 +27,8 @@ def dismiss_rows(
     ]
     closed = [file for task in tasks for file in close_rows(task)]
     table.commit(author, layout, closed, [file for task in tasks for file in task.files])
-    ledger.record(author, [])
+    # The change that a dismissed one contradicted may now enter silver.
+    is_closed = any(ledger.deliveries[each[DELIVERY]].conflicts for each in chosen)
+    rivals = [each for each in ledger.in_state(State.ACCEPTED) if each.conflicts and is_closed]
+    ledger.record(author, (replace(each, bad_lines=None) for each in rivals))
     return sum(len(each["lines"]) for each in chosen)

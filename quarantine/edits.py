@@ -16,10 +16,10 @@ from sluice.lakehouse.contract.model import Contract, Reading, name_key
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
 from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql
-from sluice.lakehouse.tables.lake import LINE, RESCUED, stored_name
+from sluice.lakehouse.tables.lake import LINE, RESCUED, STATUS, stored_name
 from sluice.quarantine.export import GUARD
 from sluice.quarantine.queries import Selection, as_text_sql, cell_sql, rows_sql
-from sluice.quarantine.table import ID, STATUS, parse_id
+from sluice.quarantine.table import ID, parse_id
 
 _NOT_VALUES = {name_key(name) for name in (ID, "reasons", STATUS)}
 

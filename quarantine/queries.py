@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from sluice.lakehouse.contract.model import Column
 from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression, text_sql
-from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED, stored_name
-from sluice.quarantine.table import ID, QUARANTINED_AT, SOURCE_FILE, STATUS, RowStatus, layout_of
+from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED, STATUS, RowStatus, stored_name
+from sluice.quarantine.table import ID, QUARANTINED_AT, SOURCE_FILE, layout_of
 
 
 @dataclass(frozen=True)

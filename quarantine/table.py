@@ -4,26 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
 
 import pyarrow as pa
 
 from sluice.lakehouse.tables.data_files import DataFile, Layout, batches, open_parquet, write_files
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED, Lake, stored_name
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED, STATUS, Lake, RowStatus, stored_name
 
-ID, STATUS = "quarantine_id", "status"
+ID = "quarantine_id"
 SOURCE_FILE, RUN_ID, QUARANTINED_AT = "_source_file", "_run_id", "_quarantined_at"
 CLOSED_BY, CLOSED_AT, NOTE = "_closed_by", "_closed_at", "_note"
 _INSTANT = pa.timestamp("us", "UTC")
 CLOSURE = pa.schema([(STATUS, pa.string()), (CLOSED_BY, pa.string()), (CLOSED_AT, _INSTANT), (NOTE, pa.string())])
 _ID = re.compile(r"q-([0-9a-f]{16})-(\d{1,18})", re.ASCII)
-
-
-class RowStatus(StrEnum):
-    OPEN = "open"
-    REDRIVEN = "redriven"
-    DISMISSED = "dismissed"
-    SUPERSEDED = "superseded"
 
 
 def id_prefix(delivery: str) -> str:

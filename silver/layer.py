@@ -40,11 +40,11 @@ def update_silver(run: Run, request: Request) -> Outcome:
     routed = route(run, judgement)
     if (reconciled := accounted(run.lake, plan, routed)).stops:
         return gated + stopped(run.contract.feed, Outcome([reconciled]), UNTOUCHED)
-    commit_routed(run.lake, run.author, routed)
+    commit_routed(run, routed)
     for released in (each for each in plan.arriving if each.state is State.HELD):
         run.tell(f"{released.label} was held, and has now entered silver.")
     left = [replace(each, leaving=False) for each in plan.leaving]
-    run.record([*request.staying, *left, *_accepted(run, plan, judgement, routed)])
+    run.ledger.record(run.author, [*request.staying, *left, *_accepted(run, plan, judgement, routed)], run.links_mark)
     new = [] if request.returning else [run.ledger.deliveries[each.delivery] for each in plan.arriving]
     return gated + Outcome([*of_lookups, reconciled], accepted=new)
 
@@ -95,9 +95,15 @@ def _hold(run: Run, request: Request, results: dict[str, list[GateResult]]) -> l
 def _accepted(run: Run, plan: Plan, judgement: Judgement, routed: Routed) -> list[Delivery]:
     deliveries = plan.involved | {delivery.delivery: delivery for delivery in routed.tagged}
     accepted, lookups = [], [f"{name}={lookup.digest}" for name, lookup in run.lookups.items()]
-    for delivery in deliveries.values():
+    for name, delivery in deliveries.items():
         if results := judgement.gates.get(group_of(run.ledger, delivery)):
             delivery = replace(delivery, waived=sorted({*delivery.waived, *(r.rule for r in results if r.waived)}))
         delivery = replace(delivery, tagged_with=run.rules_digest, judged_with=run.gates_digest, lookups=lookups)
-        accepted.append(replace(delivery, state=State.ACCEPTED, stopped_by=[], cause=None))
+        delivery, before = (
+            replace(delivery, state=State.ACCEPTED, stopped_by=[], cause=None),
+            run.ledger.deliveries[name],
+        )
+        # The ledger would else grow by all deliveries whenever another feed moves on.
+        is_as_before = not results and before == replace(delivery, judged_with=before.judged_with)
+        accepted += [] if plan.is_relinked and is_as_before else [delivery]
     return accepted

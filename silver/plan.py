@@ -19,6 +19,12 @@ class Plan:
     leaving: list[Delivery]
     to_tag: list[Delivery]
     to_judge: list[Group] = field(default_factory=list)
+    is_relinked: bool = False  # a table of another feed, which the rules read, has moved on
+
+    def with_the_rivals_of(self, contradicted: set[str]) -> "Plan":
+        """Any dismissed repeat may be a twin of a change that is now in conflict."""
+        names = contradicted | {each.delivery for each in self.to_tag}
+        return replace(self, to_tag=[each for name, each in self.current.items() if name in names or each.duplicates])
 
     @property
     def involved(self) -> dict[str, Delivery]:
@@ -47,13 +53,17 @@ def make_plan(run: Run, request: Request) -> Plan:
     arriving = [delivery for delivery in (*returning, *numbered) if delivery.delivery in current]
 
     to_judge = _groups_to_judge(run, request, current, arriving)
-    to_tag = _affected(run, current, arriving, list(leaving.values()))
-    if run.contract.key:
+    is_relinked = bool(current) and run.links_mark not in (None, run.ledger.links_mark)
+    to_tag = set(current) if is_relinked else _affected(run, current, arriving, list(leaving.values()))
+    if run.contract.row_key:
         # Their gates see which of their rows repeat a key.
         to_tag |= {member.delivery for group in to_judge for member in group.members}
-    return Plan(
-        mode, current, arriving, list(leaving.values()), [d for name, d in current.items() if name in to_tag], to_judge
-    )
+    conflicting = {name: each for name, each in current.items() if each.conflicts}
+    if to_tag or leaving or not all(each.bad_lines for each in conflicting.values()):
+        # Their rows are in quarantine, and still claim their keys.
+        to_tag |= conflicting.keys()
+    tagged = [delivery for name, delivery in current.items() if name in to_tag]
+    return Plan(mode, current, arriving, list(leaving.values()), tagged, to_judge, is_relinked)
 
 
 def _numbered(ledger: Ledger, accepted: list[Delivery], entering: list[Delivery]) -> list[Delivery]:
@@ -107,10 +117,10 @@ def _affected(run: Run, current: Mapping[str, Delivery], arriving: list[Delivery
     names = {delivery.delivery for delivery in arriving}
     names |= {name for name, delivery in current.items() if delivery.tagged_with != run.rules_digest}
     names |= {each.parent for each in (*arriving, *leaving) if each.parent and each.parent in current}
-    if run.contract.key and arriving:
+    if run.contract.row_key and arriving:
         first = min(delivery.arrival for delivery in arriving)
         names |= {name for name, delivery in current.items() if delivery.arrival > first}
-    if run.contract.key and leaving:
+    if run.contract.row_key and leaving:
         # A row that repeated a key may now be the first to have it.
         first = min(delivery.arrival for delivery in leaving)
         names |= {name for name, delivery in current.items() if delivery.duplicates and delivery.arrival > first}

@@ -125,6 +125,28 @@ class Feed:
         return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
+class Project:
+    """A folder of contracts that share a lake. It is driven like a feed."""
+
+    def __init__(self, folder, contracts):
+        self.folder, self.lake = folder, folder / "lake"
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in contracts.items():
+            (folder / f"{name}.yaml").write_text(text)
+
+    def __getitem__(self, name):
+        feed = Feed(self.folder, self.folder / f"{name}.yaml")
+        feed.lake, feed.root = self.lake, self.lake / name
+        return feed
+
+    @property
+    def feeds(self):
+        return [self[path.stem] for path in sorted(self.folder.glob("*.yaml"))]
+
+    def __call__(self, command, *arguments, expect=0):
+        return sluice(*command.split(), self.folder, *arguments, "--lake", self.lake, expect=expect)
+
+
 PAYMENTS = (ROOT / "conf" / "payments.yaml").read_text()
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import pyarrow as pa
 
 from sluice.bronze.erasure.blanking import MAY_STAND_IN, Blanking
-from sluice.lakehouse.contract.model import name_key, schema_of
-from sluice.lakehouse.contract.sensitive import SILVER, columns_by_table, with_other_names
+from sluice.lakehouse.contract.model import SILVER, name_key, schema_of
+from sluice.lakehouse.contract.sensitive import columns_by_table, with_other_names
 from sluice.lakehouse.erasure.erased import Erased, Naming
 from sluice.lakehouse.erasure.fingerprints import Fingerprints
 from sluice.lakehouse.erasure.links import Place, kept_apart, places_of
@@ -40,7 +40,7 @@ class Blankings:
                     own = named[Naming.PLAINLY if naming is Naming.AS_A_NUMBER else naming]
                     own[field.name] = own.get(field.name, values) | values
         places = {place for place, _, naming in self._subjects if naming is Naming.PLAINLY}
-        needed = kept_apart(self._contract, table, places) if columns else ()
+        needed = kept_apart(self._contract, table, places) | (self.erased.joined & columns.keys()) if columns else ()
         apart = [each for name in needed for each in self._fields(table, name, schema)]
         return Blanking(
             self.erased,

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from sluice.bronze.sources.base import Incomplete, Offer, Source, changed
 from sluice.bronze.sources.listing import Found, Tell, find_files, fixed_part, is_being_written
+from sluice.bronze.sources.order import by_name, require_a_clear_order
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.loading import beside
 from sluice.lakehouse.contract.matching import path_values
@@ -74,6 +75,10 @@ class Files(Source):
             engine.warm()
         started = time.time()
         read = dict(zip(unseen, engine.each(_digest, unseen), strict=True))
+        given, files = set(self.places if self.are_given else ()), self.files
+        if lake.contract.changes and not lake.contract.changes.order and not given.issuperset(e.path for e in files):
+            known, files = set(seen.values()), by_name(files)
+            require_a_clear_order([file for file in files if file in read and read[file] not in known])
         lasting = [
             Sighting(file.path, file.stamp, digest)
             for file, digest in read.items()
@@ -81,8 +86,7 @@ class Files(Source):
         ]
         if lasting:
             records.append(author, lasting)
-        given = set(self.places if self.are_given else ())
-        digests = ((file, refused.get(file) or read.get(file) or seen[file.path, file.stamp]) for file in self.files)
+        digests = ((file, refused.get(file) or read.get(file) or seen[file.path, file.stamp]) for file in files)
         return [
             FileOffer(file.path, file.name, digest, file in read, file, file.path in given)
             if isinstance(digest, str)

@@ -9,7 +9,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from sluice.lakehouse.contract.model import Contract, Section, place_in
+from sluice.lakehouse.contract.model import Check, Contract, Section, place_in
 from sluice.lakehouse.contract.references import check_references
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.storage import locate
@@ -85,7 +85,8 @@ def _explain(detail: ErrorDetails, name: str, lines: dict[tuple[str, ...], int])
     keys = tuple(str(key) for key in detail["loc"] if key != "[key]")
     message = detail["msg"].removeprefix("Value error, ").rstrip(".") + "."
     if detail["type"] == "extra_forbidden":
-        known = {field.alias or key for model in Section.__subclasses__() for key, field in model.model_fields.items()}
+        models = (*Section.__subclasses__(), *Check.__subclasses__())
+        known = {field.alias or key for model in models for key, field in model.model_fields.items()}
         message = "Unknown key." + did_you_mean(keys[-1], known - {keys[-1]})
     elif detail["type"] == "missing":
         message = "This key is required."

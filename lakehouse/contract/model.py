@@ -5,11 +5,12 @@ import hashlib
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import time
 from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -19,6 +20,11 @@ from sluice.lakehouse.contract.period import Every
 from sluice.lakehouse.contract.types import arrow_type, canonical_type
 from sluice.lakehouse.sql.text import mentioned
 
+if TYPE_CHECKING:
+    from sluice.lakehouse.contract.derivation import Step
+
+SILVER, CURRENT, HISTORY = "silver", "current", "history"
+DELETED = "_deleted"  # what `delete_when` gives, in silver
 TAG_COLUMNS = ("is_valid", "reason", "reasons")
 NAMED_FORMATS = ("day_first", "month_first", "epoch_seconds", "epoch_millis", "spreadsheet_serial")
 
@@ -79,6 +85,10 @@ def _as_list(value: Any) -> Any:
 
 def _as_column(value: Any) -> Any:
     return {"type": value} if isinstance(value, str) else value
+
+
+def _as_derived(value: Any) -> Any:
+    return {"sql": value} if isinstance(value, str) else value
 
 
 def _as_share(value: Any) -> Any:
@@ -165,17 +175,63 @@ class PeriodSpec(Section):
     overlap: bool = Field(default=False, description="The files of a period may cover the same hours.")
 
 
+class Derived(Section):
+    sql: str = Field(description="Spark SQL over one row.")
+    safe: bool = Field(default=False, description="It shows no sensitive value, whatever it is made from.")
+
+
+class Changes(Section):
+    sequence: Strings = Field(default=[], description="The columns that order the changes of one key.")
+    snapshot: str | None = Field(default=None, description="The column that says when a full snapshot was taken.")
+    delete_when: str | None = Field(default=None, description="Spark SQL that is true of a delete.")
+    history: bool = Field(default=False, description="Keep each state of each key in the table history.")
+    ignore: Strings = Field(default=[], description="Columns whose change alone opens no new state in history.")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if self.snapshot and self.sequence:
+            raise ValueError("Give either sequence or snapshot.")
+        return self
+
+    @property
+    def order(self) -> list[str]:
+        """Empty where changes count in the order of their arrival."""
+        return [self.snapshot] if self.snapshot else self.sequence
+
+
 class Lookup(Section):
-    path: str
-    key: str
-    columns: Columns
+    path: str = Field(default="", description="The file that holds its rows.")
+    key: str | list[str] = Field(default=[], description="The columns that identify one of its rows.")
+    columns: Columns = {}
     read: Reading = Field(default_factory=Reading)
+    feed: Folder | None = Field(default=None, description="Another feed of the lake, in place of a file.")
+    table: Annotated[str, _matching(r"(gold/)?[\w-]+", "name silver, current, history or a gold table")] = ""
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        given = self.model_fields_set
+        is_a_file = bool(self.path and self.key and self.columns) and not given & {"feed", "table"}
+        if not (is_a_file or (self.feed and self.table and not given & {"path", "columns", "read"})):
+            raise ValueError("Give either path, key and columns, or feed and table.")
+        return self
+
+    @property
+    def keys(self) -> list[str]:
+        return list(_as_list(self.key))
 
 
-class Rule(Section):
+class Check(Section):
+    """What rules and gates have in common."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(_as_list(getattr(self, "column", None) or []))
+
+
+class Rule(Check):
     expect: str | None = Field(default=None, description="Spark SQL that is true of a good row.")
     allow_null: bool = Field(default=False, description="A row passes where an empty value leaves the rule undecided.")
-    column: str | None = None
+    column: str | list[str] | None = None
     lookup: str | None = None
     not_null: bool = False
     one_of: Annotated[list[Value], Field(min_length=1)] | None = None
@@ -190,11 +246,13 @@ class Rule(Section):
         )
         if (self.expect is None) != short or (self.column is not None) != short:
             raise ValueError("Give either expect, or column with lookup, not_null, one_of, min, max or pattern.")
+        if len(self.columns) != short and self.model_fields_set - {"allow_null"} != {"column", "lookup"}:
+            raise ValueError("Several columns go with lookup alone.")
         return self
 
     @property
     def text(self) -> str:
-        return self.expect or self.column or ""
+        return self.expect or ", ".join(self.columns)
 
 
 class Level(StrEnum):
@@ -207,9 +265,9 @@ class NearMedian(Section):
     runs: int = Field(default=7, ge=1, description="How many accepted runs the median covers.")
 
 
-class Gate(Section):
+class Gate(Check):
     measure: str | None = Field(default=None, description="One Spark SQL aggregate.")
-    column: str | None = None
+    column: str | list[str] | None = None
     lookup: str | None = None
     min: Amount | None = None
     max: Amount | None = None
@@ -228,7 +286,7 @@ class Gate(Section):
 
     @property
     def text(self) -> str:
-        return self.measure or self.column or ""
+        return self.measure or ", ".join(self.columns)
 
     @property
     def reads_tags(self) -> bool:
@@ -243,13 +301,32 @@ class Partition(Section):
 
 
 class Reconciliation(Section):
+    """An aggregate over gold, and under the name of a table that gold reads, the one that it must equal."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, str] = Field(init=False)
+
     gold: str
-    silver: str
+
+    @model_validator(mode="after")
+    def _has_two_sides(self) -> Self:
+        if len(self.__pydantic_extra__) != 1:
+            raise ValueError("Give gold and one table that it reads, as in {gold: sum(revenue), silver: sum(amount)}.")
+        return self
+
+    @property
+    def table(self) -> str:
+        return next(iter(self.__pydantic_extra__))
+
+    @property
+    def expected(self) -> str:
+        return self.__pydantic_extra__[self.table]
 
 
 class Gold(Section):
-    sql: str | None = Field(default=None, description="Spark SQL over silver and the lookups.")
+    sql: str | None = Field(default=None, description="Spark SQL over the feed's tables and its lookups.")
     function: Annotated[str, _matching(r"[\w.]+:\w+", "write module:function")] | None = None
+    reads: Strings = Field(default=[], description="The other gold tables that a function reads.")
     partition: Partition | None = None
     types: dict[str, Literal["timestamp", "timestamp_ntz"]] = Field(
         default={}, description="The type of a time column."
@@ -262,6 +339,8 @@ class Gold(Section):
     def _has_one_form(self) -> Self:
         if (self.sql is None) == (self.function is None):
             raise ValueError("Give either sql or function.")
+        if self.sql and self.reads:
+            raise ValueError("SQL names the tables that it reads. Leave out reads.")
         return self
 
 
@@ -294,7 +373,9 @@ class Contract(Section):
     source: Strings = Field(default=[], description="Files, folders or globs where deliveries land.")
     same_name: SameName | None = Field(default=None, description="What new rows under a known file name mean.")
     read: Reading = Field(default_factory=Reading)
-    lookups: dict[Name, Lookup] = {}
+    derive: dict[Name, Annotated[Derived, BeforeValidator(_as_derived, json_schema_input_type=str | Derived)]] = {}
+    changes: Changes | None = None
+    all_lookups: dict[Name, Lookup] = Field(default={}, alias="lookups")
     rules: dict[Label, Rule] = {}
     gates: dict[Label, Gate] = {}
     gold: dict[Folder, Gold] = {}
@@ -330,9 +411,57 @@ class Contract(Section):
         return place_in(self._path, self._lines, keys)
 
     @property
+    def lookups(self) -> dict[str, Lookup]:
+        """Those that are files."""
+        return {name: lookup for name, lookup in self.all_lookups.items() if not lookup.feed}
+
+    @property
+    def links(self) -> dict[str, Lookup]:
+        """The lookups that are tables of other feeds."""
+        return {name: lookup for name, lookup in self.all_lookups.items() if lookup.feed}
+
+    @property
+    def feeds_read(self) -> list[str]:
+        return list(dict.fromkeys(lookup.feed for lookup in self.all_lookups.values() if lookup.feed))
+
+    @property
+    def state_tables(self) -> list[str]:
+        return [CURRENT, *[HISTORY] * self.changes.history] if self.changes else []
+
+    @property
+    def row_key(self) -> list[str]:
+        """The columns that no two rows of silver share."""
+        if not self.changes:
+            return self.key
+        return [*self.key, *self.changes.order] if self.changes.order else []
+
+    @cached_property
+    def steps(self) -> "list[Step]":
+        """What is worked out for each row before the rules."""
+        if not (self.derive or (self.changes and self.changes.delete_when)):
+            return []
+        from sluice.lakehouse.contract.derivation import steps_of  # It needs the SQL parser, which is slow to import.
+
+        return steps_of(self)
+
+    @cached_property
+    def silver_columns(self) -> dict[str, Column]:
+        """With the derived ones."""
+        return self.columns | {step.name: step.column for step in self.steps if step.name in self.derive}
+
+    def sources_of(self, names: Iterable[str]) -> list[str]:
+        """The columns that arrive, of which these columns of silver are made."""
+        derived = {step.name: step.sources for step in self.steps}
+        found = {source for name in names for source in derived.get(name, [name])}
+        return [name for name in self.columns if name in found]
+
+    def sources_in(self, sql: str) -> list[str]:
+        return self.sources_of(mentioned(sql, self.silver_columns))
+
+    @property
     def declared_types(self) -> list[tuple[str, str]]:
-        """The name and type of each column of the lookups, and then of the feed."""
-        tables = (*(lookup.columns for lookup in self.lookups.values()), self.columns)
+        """The name and type of each column of the lookups, and then of silver."""
+        tables = (*(lookup.columns for lookup in self.lookups.values()), self.silver_columns)
         return [(name, column.type) for table in tables for name, column in table.items()]
 
     @cached_property
@@ -346,7 +475,7 @@ class Contract(Section):
 
     @property
     def sensitive(self) -> list[str]:
-        return [name for name, column in self.columns.items() if column.sensitive]
+        return [name for name, column in self.silver_columns.items() if column.sensitive]
 
     @cached_property
     def reading_digest(self) -> str:
@@ -357,6 +486,12 @@ class Contract(Section):
         origins = [(name, column.origin) for name, column in self.columns.items() if column.origin]
         stated = (each for each in others if each[1:] != (None,) * 3)
         return digest_of(columns, settings_of(self.read), *stated, *origins)
+
+    @cached_property
+    def shaping(self) -> tuple[str, ...]:
+        """Parts for a digest that changes when the same bronze row could give another silver row. Often none."""
+        steps = [f"{name}={each.sql}" for name, each in self.derive.items()]
+        return (*steps, *([repr((self.changes.order, self.changes.delete_when))] if self.changes else []))
 
 
 def settings_of(section: Section) -> str:

@@ -3,30 +3,48 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from sluice.lakehouse.contract.model import Column, Contract, Gold, digest_of, name_key
+from sluice.lakehouse.contract.model import (
+    CURRENT,
+    DELETED,
+    HISTORY,
+    SILVER,
+    Column,
+    Contract,
+    Gold,
+    digest_of,
+    name_key,
+)
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.sql.marks import Marks
 from sluice.lakehouse.sql.text import enclosed
-from sluice.lakehouse.tables.lake import DELIVERY, stored_name
+from sluice.lakehouse.tables.lake import ARRIVAL, DELIVERY, LINE, VALID_FROM, VALID_TO, stored_name
 
-SILVER = "silver"
 GIVEN_FUNCTION = "given"  # the recipe of a table whose function came through the API
 Inputs = Mapping[str, Marks]
 
 
 def columns_by_table(contract: Contract) -> dict[str, dict[str, Column]]:
+    """As they arrive, in the feed and in the lookups that are files."""
     return {SILVER: contract.columns, **{name: lookup.columns for name, lookup in contract.lookups.items()}}
 
 
+def with_derived(contract: Contract) -> dict[str, dict[str, Column]]:
+    return columns_by_table(contract) | {SILVER: contract.silver_columns}
+
+
 def inputs_of(contract: Contract, is_marked: Callable[[str, str], bool] | None = None) -> Inputs:
-    """Silver and the lookups. `is_marked` takes a table and a column, and overrules the contract."""
-    return {
-        table: Marks.of(
-            {name: is_marked(table, name) if is_marked else each.sensitive for name, each in columns.items()}
-            | ({DELIVERY: False} if table == SILVER else {})
-        )
-        for table, columns in columns_by_table(contract).items()
+    """The feed's tables but gold, and its files. `is_marked` takes a table and a column, and overrules the contract."""
+    found = {
+        table: {name: is_marked(table, name) if is_marked else each.sensitive for name, each in columns.items()}
+        for table, columns in with_derived(contract).items()
     }
+    own, changes = found[SILVER], contract.changes
+    in_silver = [DELETED] * bool(changes and changes.delete_when) + [ARRIVAL, LINE] * bool(
+        changes and not changes.order
+    )
+    more = {SILVER: in_silver, CURRENT: [], HISTORY: [VALID_FROM, VALID_TO]}
+    found |= {name: own | dict.fromkeys([*more[name], DELIVERY], False) for name in (SILVER, *contract.state_tables)}
+    return {table: Marks.of(columns) for table, columns in found.items()}
 
 
 def marks_of_gold(sql: str | None, inputs: Inputs) -> Marks:
@@ -64,7 +82,7 @@ def with_other_names(names: set[str], versions: Iterable[Mapping[str, Column]]) 
 
 
 def ever_sensitive(table: str, contracts: Sequence[Contract]) -> set[str]:
-    versions = [columns_by_table(contract).get(table, {}) for contract in contracts]
+    versions = [with_derived(contract).get(table, {}) for contract in contracts]
     marked = {name_key(name) for columns in versions for name, each in columns.items() if each.sensitive}
     return with_other_names(marked, versions)
 
@@ -76,6 +94,8 @@ def require_marks_to_follow(contract: Contract, earlier: Sequence[Contract], las
             columns_by_table(last).get(table, {}) if last else {},
             ever_sensitive(table, [*earlier, contract]),
         )
+        # What a derived column takes from a sensitive one says nothing of the column that arrives under its name.
+        marked -= {name_key(name) for name in contract.derive if table == SILVER and name in before}
         followed = {each for name, column in columns.items() for each in spellings_of(name, column)}
         vacated = [column.sensitive and name_key(name) not in followed for name, column in before.items()]
         for at, (name, column) in enumerate(columns.items()):

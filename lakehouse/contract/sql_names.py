@@ -5,9 +5,12 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract
+from sluice.lakehouse.contract.dependencies import tables_of
+from sluice.lakehouse.contract.model import SILVER, TAG_COLUMNS, Contract
+from sluice.lakehouse.contract.sensitive import inputs_of
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.reader.dialect import parsed
+from sluice.lakehouse.sql.text import mentioned
 
 # Words that Spark reads as units or functions where the parser may see a column.
 _NOT_COLUMNS = {"year", "quarter", "month", "week", "day", "hour", "minute", "second", "current_user", "user"}
@@ -19,6 +22,8 @@ def check_sql_names(contract: Contract) -> None:
         if not (tree := parsed(text)) or _makes_up_names(tree):
             continue
         if tree.find(exp.Select):
+            if mentioned(text, [*contract.links, *(name for name in contract.gold if name not in keys[1:2])]):
+                continue  # Only the engine knows their columns.
             columns = [*columns, *(name for lookup in contract.lookups.values() for name in lookup.columns)]
         known = {name.casefold() for name in (*columns, *_names_given(tree))} | _NOT_COLUMNS
         for column in tree.find_all(exp.Column):
@@ -49,7 +54,9 @@ def _outputs(sql: str | None) -> list[str] | None:
 
 
 def _expressions(contract: Contract) -> Iterator[tuple[tuple[str, ...], str, list[str]]]:
-    columns = [*contract.columns, "_delivery"]
+    inputs = inputs_of(contract)
+    own = (name for table in (SILVER, *contract.state_tables) for name, _ in inputs[table].columns)
+    columns = [*contract.silver_columns, *(name for name in own if name and name[0] == "_")]
     for name, rule in contract.rules.items():
         if rule.expect:
             yield ("rules", name, "expect"), rule.expect, [*columns, "_rescued"]
@@ -60,12 +67,13 @@ def _expressions(contract: Contract) -> Iterator[tuple[tuple[str, ...], str, lis
         outputs = _outputs(gold.sql)
         if gold.sql:
             yield ("gold", name, "sql"), gold.sql, columns
-        if gold.partition and gold.partition.source:
+        if gold.partition and gold.partition.source and contract.gold.keys().isdisjoint(tables_of(contract, name)):
             yield ("gold", name, "partition", "from"), gold.partition.source, columns
         if gold.partition and outputs:
             yield ("gold", name, "partition", "column"), f"`{gold.partition.column}`", outputs
         for label, reconciliation in gold.reconcile.items():
-            yield ("gold", name, "reconcile", label, "silver"), reconciliation.silver, columns
+            if reconciliation.table in (SILVER, *contract.state_tables):
+                yield ("gold", name, "reconcile", label, reconciliation.table), reconciliation.expected, columns
             if outputs:
                 yield ("gold", name, "reconcile", label, "gold"), reconciliation.gold, outputs
         for label, gate in gold.gates.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import itertools
 import os
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 import pyarrow as pa
 
 from sluice.lakehouse import storage
+from sluice.lakehouse.contract.model import SILVER
 from sluice.lakehouse.contract.types import sql_type
 from sluice.lakehouse.sql.text import quoted
-from sluice.lakehouse.tables.data_files import open_parquet
+from sluice.lakehouse.tables.data_files import Layout, open_parquet, with_their_partitions, write_files
 from sluice.lakehouse.tables.lake import DELIVERY
 from sluice.lakehouse.tables.pieces import Piece, of_deliveries, pieces_of
 from sluice.lakehouse.tables.table import Table
@@ -36,6 +38,7 @@ class Engine(ABC):
 
     def __init__(self) -> None:
         self._starting: Future[SparkSession] | None = None
+        self._is_kept = False
 
     @abstractmethod
     def _start(self) -> SparkSession: ...
@@ -71,6 +74,17 @@ class Engine(ABC):
         assert self._starting
         return self._starting.result()
 
+    @contextlib.contextmanager
+    def kept_running(self) -> Iterator[None]:
+        """For a run, or for several in a row. It is closed when the outermost of these ends."""
+        was_kept, self._is_kept = self._is_kept, True
+        try:
+            yield
+        finally:
+            self._is_kept = was_kept
+            if not was_kept:
+                self.close()
+
     def close(self) -> None:
         """Let go of what a run needed. The engine starts again when it is next asked for."""
         starting, self._starting = self._starting, None
@@ -102,6 +116,17 @@ class Engine(ABC):
         files = [file for file in table.files(version) if deliveries is None or file.partition in deliveries]
         fields = [field for field in layout.schema if needed is None or field.name in (*needed, DELIVERY)]
         return self.read_pieces([piece for file in files for piece in pieces_of(table.uri, file)], pa.schema(fields))
+
+    def read_any(self, table: Table, version: int, scratch: str) -> DataFrame:
+        """Any version of any table."""
+        layout, files = table.layout(version), table.files(version)
+        assert layout
+        if layout.partition_column is None:
+            return self.read_staged([f"{table.uri}/{file.path}" for file in files], ddl(layout.schema))
+        if version == table.version or table.name == SILVER:
+            return self.read_version(table, version)
+        whole = write_files(Layout(scratch, layout.schema), None, with_their_partitions(layout, files))
+        return self.read_staged([f"{scratch}/{file.path}" for file in whole], ddl(layout.schema))
 
     def frame(self, rows: pa.Table) -> DataFrame:
         if not rows.num_rows:

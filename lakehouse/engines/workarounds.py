@@ -34,3 +34,8 @@ def never_null(types: Mapping[str, str]) -> list[str]:
         filler = "1970-01-01" if kind.startswith(("date", "timestamp")) else "0"
         parts += [f"({quoted(name)} is null)", f"coalesce({quoted(name)}, cast('{filler}' as {kind}))"]
     return parts
+
+
+def value_where(rows: str, value: str, kind: str) -> str:
+    """Null in the other rows, for which it is not computed."""
+    return f"({only_where(rows, value)} = 1)" if kind == "boolean" else f"case when {rows} then {value} end"

@@ -34,11 +34,12 @@ class Erased:
         default_factory=dict
     )  # by TABLE.COLUMN as it was called then, and Naming
     columns: frozenset[str] = frozenset()  # those that were blanked
+    joined: frozenset[str] = frozenset()  # those by which feeds are joined
 
     @staticmethod
-    def nobody() -> Erased:
-        empty = Fingerprints(secrets.token_bytes(32))
-        return Erased(empty, empty)
+    def nobody(key: bytes | None = None, joined: frozenset[str] = frozenset()) -> Erased:
+        empty = Fingerprints(key or secrets.token_bytes(32))
+        return Erased(empty, empty, joined=joined)
 
     @cached_property
     def everyone(self) -> Fingerprints:
@@ -49,7 +50,16 @@ class Erased:
         sets = {"traces": self.traces, "mentions": self.mentions, **self.subjects}
         entries = {name: sorted(each.entries) for name, each in sets.items()}
         with storage.create(_uri(lake, number)) as file:
-            file.write(json.dumps({"key": self.traces.key.hex(), "columns": sorted(self.columns), **entries}).encode())
+            file.write(
+                json.dumps(
+                    {
+                        "key": self.traces.key.hex(),
+                        "columns": sorted(self.columns),
+                        "joined": sorted(self.joined),
+                        **entries,
+                    }
+                ).encode()
+            )
 
     @staticmethod
     def load(lake: Lake, number: int) -> Erased:
@@ -60,8 +70,9 @@ class Erased:
                 f"{_uri(lake, number)} is gone, so erased values could come back. Put it back from a backup."
             ) from None
         key, columns = bytes.fromhex(stored.pop("key")), frozenset(stored.pop("columns"))
+        joined = frozenset(stored.pop("joined", ()))
         sets = {name: Fingerprints(key, frozenset(map(tuple, entries))) for name, entries in stored.items()}
-        return Erased(sets.pop("traces"), sets.pop("mentions"), sets, columns)
+        return Erased(sets.pop("traces"), sets.pop("mentions"), sets, columns, joined)
 
 
 def drop_earlier(lake: Lake, number: int) -> None:

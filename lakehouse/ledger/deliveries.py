@@ -11,6 +11,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.gates import SAME_NAME
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import ABSENT, Author, Table
@@ -78,6 +79,7 @@ class Delivery:
     is_mistyped: bool = False  # it could not be read again after an edit, and must stay out of silver
     lookups: list[str] = field(default_factory=list)  # NAME=DIGEST of those that it was tagged with
     sent_checksum: str | None = None  # of its rows before any was blanked, while the columns stay as they were
+    conflicts: int = 0  # its open rows whose key and sequence another change has too
 
     @property
     def where(self) -> str:
@@ -131,6 +133,9 @@ class Ledger:
     def as_of(self, silver_version: int) -> dict[str, Delivery]:
         return {event.delivery: event for event in self.events if event.silver_version <= silver_version}
 
+    def accepted_at(self, silver_version: int) -> set[str]:
+        return {name for name, each in self.as_of(silver_version).items() if each.state is State.ACCEPTED}
+
     def in_state(self, *states: State) -> list[Delivery]:
         found = [delivery for delivery in self.deliveries.values() if delivery.state in states]
         return sorted(found, key=lambda delivery: delivery.arrival)
@@ -183,7 +188,26 @@ class Ledger:
         version = self._lake.deliveries.mark(table.name)
         return ABSENT if version is None else version
 
-    def record(self, author: Author, changed: Iterable[Delivery]) -> list[Delivery]:
+    @property
+    def links_mark(self) -> int | None:
+        """Tells which rows of other feeds the accepted deliveries were tagged with."""
+        return self._lake.deliveries.mark("links")
+
+    def places(self) -> dict[str, int]:
+        """When each file first came, however long it was held. One that replaces another takes that one's place."""
+        first = {event.delivery: event.last_seen for event in reversed(self.events)}
+
+        def place(name: str) -> int:
+            found, coming = set(), [name]
+            while coming:
+                found.add(name := coming.pop())
+                each = self.deliveries[name]
+                coming += () if SAME_NAME in each.stopped_by else set(each.replaces) - found
+            return min(first[name] for name in found)
+
+        return {name: place(self.origin(each).delivery) for name, each in self.deliveries.items()}
+
+    def record(self, author: Author, changed: Iterable[Delivery], links_mark: int | None = None) -> list[Delivery]:
         """Record new states, and with them settle the present versions of the tables."""
         now, first, silver = datetime.now(UTC), len(self.events) + 1, self._lake.silver.version
         events = [
@@ -191,7 +215,8 @@ class Ledger:
             for number, new in enumerate(changed, first)
         ]
         known = self.deliveries
-        self._records.append(author, events, marks={table.name: table.version for table in self._lake.row_tables})
+        marks = {table.name: table.version for table in self._lake.row_tables}
+        self._records.append(author, events, marks=marks if links_mark is None else marks | {"links": links_mark})
         self.events.extend(events)
         known.update((event.delivery, event) for event in events)
         return events

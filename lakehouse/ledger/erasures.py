@@ -36,11 +36,20 @@ class Erasure:
     finished_at: datetime | None = None
     files: list[str] = field(default_factory=list)  # TABLE/NAME of those that were deleted
     versions: list[str] = field(default_factory=list)  # TABLE FIRST LAST, of those that needed them
+    follows: list[str] = field(default_factory=list)  # FEED NUMBER, of the erasures in feeds that it reads
+
+    @property
+    def spans(self) -> list[tuple[str, range]]:
+        return [(name, range(int(first), int(last) + 1)) for name, first, last in map(str.split, self.versions)]
+
+    def tables_without(self, version: int) -> set[str]:
+        """Those whose version of that number it made unreadable."""
+        return {name for name, span in self.spans if version in span}
 
 
 class Erasures:
     def __init__(self, lake: Lake) -> None:
-        self._lake, self._records = lake, Records(lake.erasures, Erasure)
+        self._lake, self._records, self.feed = lake, Records(lake.erasures, Erasure), lake.contract.feed
 
     @cached_property
     def all(self) -> list[Erasure]:
@@ -80,11 +89,10 @@ class Erasures:
 
     def of_version(self, table: Table, version: int) -> Erasure | None:
         """The one since which that version cannot be read."""
-        for erasure in self.all:
-            for name, first, last in map(str.split, erasure.versions):
-                if name == table.name and int(first) <= version <= int(last):
-                    return erasure
-        return None
+        return next((each for each in self.all if table.name in each.tables_without(version)), None)
+
+    def tables_without(self, version: int) -> set[str]:
+        return {name for each in self.all for name in each.tables_without(version)}
 
     def require_readable(self, table: Table, version: int) -> None:
         if erasure := self.of_version(table, version):

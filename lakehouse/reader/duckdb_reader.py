@@ -11,16 +11,17 @@ import duckdb
 import pyarrow as pa
 
 from sluice.lakehouse import storage
-from sluice.lakehouse.contract.sensitive import SILVER
+from sluice.lakehouse.contract.model import SILVER
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
 from sluice.lakehouse.ledger.alerts import Alert
 from sluice.lakehouse.ledger.erasures import Erasure, Erasures
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.ledger.reveals import Reveal, record_reveal
+from sluice.lakehouse.links import readable_links
 from sluice.lakehouse.reader.guard import MaskGuard, tables_read
 from sluice.lakehouse.reader.masks import Masks
-from sluice.lakehouse.tables.data_files import python_values
+from sluice.lakehouse.tables.data_files import partition_value, python_values
 from sluice.lakehouse.tables.lake import BLANKED, FAULT, LINE, MORE, RESCUED, Lake
 from sluice.lakehouse.tables.table import Table
 
@@ -60,6 +61,9 @@ class Reader:
         del self.tables["files"], self.tables["owners"]
         self.tables |= lake.gold | lake.lookups
         self._versions = {name.rpartition("/")[2]: version for name, version in (versions or {}).items()}
+        self.links = readable_links(lake)
+        self.tables |= {name: link.table for name, link in self.links.items()}
+        self._versions = {name: link.version for name, link in self.links.items()} | self._versions
         for name in self._versions.keys() - self.tables.keys():
             raise SluiceError(f"The feed has no table {name}.{did_you_mean(name, self.tables)}")
         self._made: set[str] = set()
@@ -124,6 +128,9 @@ class Reader:
         self._db.register(name, rows)
         self._made.add(name)
 
+    def version_of(self, name: str) -> int:
+        return self._versions.get(name, self.tables[name].version)
+
     def add_version(self, name: str, table: Table, version: int) -> None:
         self.tables[name], self._versions[name] = table, version
 
@@ -131,11 +138,15 @@ class Reader:
         table, version = self.tables[name], self._versions.get(name)
         layout = table.layout(version)
         if layout is None:
-            if kind := {self.lake.reveals: Reveal, self.lake.erasures: Erasure, self.lake.alerts: Alert}.get(table):
+            if name in self.links:
+                self.add(name, self.links[name].schema.empty_table())
+            elif table is self.lake.silver and self.lake.contract.links:
+                self.add(name, self.lake.silver_layout.schema.empty_table())
+            elif kind := {self.lake.reveals: Reveal, self.lake.erasures: Erasure, self.lake.alerts: Alert}.get(table):
                 self.add(name, pa.Table.from_batches([], Records(table, kind).layout.schema))
             return
         if version not in (None, table.version):
-            Erasures(self.lake).require_readable(table, version or 0)
+            Erasures(self.links[name].lake if name in self.links else self.lake).require_readable(table, version or 0)
         hidden, is_newest = self._hidden(name), version in (None, table.version)
         shown = (self._masked(each, is_newest) if each in hidden else name_sql(each) for each in layout.schema.names)
         sql = f"select {', '.join(shown)} from ({self._scan(name)})"
@@ -176,6 +187,8 @@ class Reader:
         table, version = self.tables[name], self._versions.get(name)
         if not self._masks:
             return set()
+        if name in self.links:
+            return Masks(self.links[name].lake).hidden(table, version)
         # An undeclared value, or a malformed line, may be a sensitive one.
         has_raw_text = table in (self.lake.bronze, self.lake.quarantine) and self._masks.ever[SILVER]
         return self._masks.hidden(table, version) | ({RESCUED} if has_raw_text else set())
@@ -221,7 +234,7 @@ def _remote_rows(table: Table, version: int | None) -> Any:
         kind = layout.schema.field(column).type
         if value is None:
             return ds.field(column).is_null()
-        return ds.field(column) == pa.scalar(value + ("Z" if getattr(kind, "tz", None) else "")).cast(kind)
+        return ds.field(column) == partition_value(value, kind)
 
     paths = [f"{folder}/{file.path}" for file in files]
     partitions = [partition(file.partition) for file in files]

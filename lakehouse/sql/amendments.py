@@ -12,6 +12,7 @@ from sluice.lakehouse.sql.functions.arithmetic import quotient_type
 from sluice.lakehouse.sql.tree import Aggregate, Column, Expr, Literal, Refused, Subquery, Variable
 from sluice.lakehouse.sql.types import BIGINT, DATE, MAX_DIGITS, STRING, UNKNOWN, Type, decimal
 
+FOLDING = ("aggregate", "reduce")
 _QUOTIENT = decimal(28, 10)
 _MEAN_PLACES = 12
 _TAKING_AN_INT = ("date_add", "dateadd", "date_sub", "element_at", "try_element_at", "get")
@@ -51,6 +52,8 @@ def amendment_of(name: str, args: Sequence[Expr], plain: Expr, meaning: Meaning)
 
 
 def _widen(amendment: Amendment, name: str, args: Sequence[Expr], result: Type) -> None:
+    if name in FOLDING and len(args) > 2 and args[1].type.is_whole and args[1].type != BIGINT:
+        amendment.wrap(1, "cast(_0 as bigint)")
     if len(args) != 2:
         return
     varies = any(isinstance(part, Column | Aggregate | Subquery | Variable) for arg in args for part in arg.walk())

@@ -8,14 +8,14 @@ from decimal import Decimal
 from sqlglot import exp
 
 from sluice.lakehouse.sql import literals, subqueries, windows
-from sluice.lakehouse.sql.amendments import Amendment, Meaning, amendment_of
+from sluice.lakehouse.sql.amendments import FOLDING, Amendment, Meaning, amendment_of
 from sluice.lakehouse.sql.calls import as_call
 from sluice.lakehouse.sql.casts import cast, is_spelled_right
 from sluice.lakehouse.sql.functions import aggregates, logic, nested, resolve
 from sluice.lakehouse.sql.parsing import IS_SUFFIXED, parse, require_only, type_named, written
 from sluice.lakehouse.sql.scope import Scope
 from sluice.lakehouse.sql.tree import Call, Expr, Literal, Refused, Sort, Unordered, Variable
-from sluice.lakehouse.sql.types import BOOLEAN, SIMPLE, UNKNOWN, Unsupported
+from sluice.lakehouse.sql.types import BIGINT, BOOLEAN, SIMPLE, UNKNOWN, Unsupported
 
 PLAN, BOUND = "plan", "bound"  # in a node's meta: the DataFrame of a column, and a value that is typed already
 CASTS = (*(SIMPLE.keys() - {"void", "timestamp_ntz"}), "decimal")
@@ -147,7 +147,7 @@ def _modified_call(node: exp.Expr, scope: Scope) -> Expr:
         name, nodes = "percentile" if is_plain else f"{name} with WITHIN GROUP", [sort.this, *nodes]
     if name in aggregates.functions.by_name and "window" not in modifiers:
         scope = replace(scope, hides_alias=lambda _: True)
-    args = _arguments(nodes, scope)
+    args = _arguments(name, nodes, scope)
     found = _call(node, name, nodes, args, scope)
     test = bind(modifiers["filter"].expression.this, scope) if "filter" in modifiers else None
     window = _window(modifiers["window"], scope) if "window" in modifiers else None
@@ -164,10 +164,17 @@ def _modified_call(node: exp.Expr, scope: Scope) -> Expr:
         return Refused(found.type, reason=str(refusal))
 
 
-def _arguments(nodes: Sequence[exp.Expr], scope: Scope) -> list[Expr]:
+def _arguments(name: str, nodes: Sequence[exp.Expr], scope: Scope) -> list[Expr]:
     args: list[Expr] = []
     for node in nodes:
-        if isinstance(node, exp.Lambda):
+        if isinstance(node, exp.Lambda) and name in FOLDING and len(args) == len(node.expressions) == 2:
+            start = BIGINT if args[1].type.is_whole and scope.statement.meaning is not Meaning.SPARK else args[1].type
+            kinds = start, args[0].type.items[0] if args[0].type.name == "array" else UNKNOWN
+            pair = [Variable(kind, f"_v{len(scope.variables) + at}") for at, kind in enumerate(kinds)]
+            names = {each.name.casefold(): own for each, own in zip(node.expressions, pair, strict=True)}
+            body = bind(node.this, replace(scope, variables={**scope.variables, **names}))
+            args.append(Call(body.type, nested.LAMBDA_OF_TWO, (*pair, body)))
+        elif isinstance(node, exp.Lambda):
             is_typed = len(args) == len(node.expressions) == 1 and args[0].type.name == "array"
             item = Variable(args[0].type.items[0] if is_typed else UNKNOWN, f"_v{len(scope.variables)}")
             names = {each.name.casefold(): item for each in node.expressions}

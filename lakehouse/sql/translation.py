@@ -54,8 +54,8 @@ def require_known_tables(statement: Statement) -> None:
 
 def untracked(table: str) -> Untranslatable:
     return Untranslatable(
-        f"It reads {table}, whose changes Sluice cannot follow. Read only silver and the lookups: "
-        "export that table to a file, and declare the file under lookups."
+        f"It reads {table}, whose changes Sluice cannot follow. Read only the feed's tables and its lookups: "
+        "declare that table under lookups, as another feed's or as a file."
     )
 
 

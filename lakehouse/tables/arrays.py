@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,6 +19,16 @@ def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def only_where(keep: pa.Array, values: pa.Array) -> pa.Array:
     """Null where `keep` is false or null."""
     return values if keep.true_count == len(keep) else pc.if_else(keep, values, pa.scalar(None, values.type))
+
+
+def are_equal(one: pa.Array, other: pa.Array) -> np.ndarray:
+    """Null equals null, and NaN equals NaN."""
+    if pa.types.is_nested(one.type):
+        return np.array([own.equals(their) for own, their in zip(one, other, strict=True)], bool)
+    both_empty = pc.and_(one.is_null(), other.is_null())
+    if pa.types.is_floating(one.type):
+        both_empty = pc.or_(both_empty, pc.and_(pc.is_nan(one), pc.is_nan(other)).fill_null(False))
+    return np.array(pc.or_(pc.equal(one, other).fill_null(False), both_empty))
 
 
 def map_distinct(values: pa.Array, convert: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -117,7 +117,7 @@ def write_files(layout: Layout, partition: str | None, tables: Iterable[pa.Table
     return writer.close()
 
 
-def copy_file(source: str, digest: str, layout: Layout, partition: str) -> DataFile:
+def copy_file(source: str, digest: str, layout: Layout, partition: str | None) -> DataFile:
     """Enter a Parquet file into a table byte for byte."""
     path = layout.path(partition, digest)
     seen = hashlib.sha256()
@@ -128,6 +128,13 @@ def copy_file(source: str, digest: str, layout: Layout, partition: str) -> DataF
         if not seen.hexdigest().startswith(digest):
             raise SluiceError(f"{source} changed while Sluice was reading it. Run again when it is complete.")
     return _describe(layout, path, partition)
+
+
+def enter_file(scratch: str, layout: Layout, file: DataFile) -> DataFile:
+    """Enter a file that was written for a table, but in a scratch folder."""
+    digest = digest_in_name(file.path)
+    assert digest
+    return copy_file(f"{scratch}/{file.path}", digest, layout, file.partition)
 
 
 def blocks(stream: pa.NativeFile) -> Iterator[pa.Buffer]:
@@ -178,6 +185,28 @@ def batches(
         size = max(min(_BATCH_BYTES // row_bytes, _BATCH_ROWS), 16)
         for batch in file.iter_batches(size, [group], None if columns is None else list(columns), use_threads=False):
             yield pa.Table.from_batches([batch])
+
+
+def groups_within(file: pq.ParquetFile, column: str, may_hold: Callable[[Any, Any], bool]) -> list[int]:
+    """The row groups that have no bounds for a column, or whose least and greatest values `may_hold` what is sought."""
+    footer = file.metadata
+    at = next(at for at in range(footer.num_columns) if footer.schema.column(at).path == column)
+    bounds = (footer.row_group(group).column(at).statistics for group in range(footer.num_row_groups))
+    return [
+        group for group, each in enumerate(bounds) if not (each and each.has_min_max) or may_hold(each.min, each.max)
+    ]
+
+
+def partition_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
+    return pa.scalar(text and text + ("Z" if getattr(kind, "tz", None) else ""), pa.string()).cast(kind)
+
+
+def with_their_partitions(layout: Layout, files: Iterable[DataFile]) -> Iterator[pa.Table]:
+    column = layout.schema.field(layout.partition_column)
+    for file in files:
+        value = partition_value(file.partition, column.type)
+        for rows in batches(open_parquet(f"{layout.uri}/{file.path}"), layout.file_schema.names):
+            yield rows.append_column(column, pa.repeat(value, rows.num_rows))
 
 
 def gathered(tables: Iterable[pa.Table], least_bytes: int) -> Iterator[pa.Table]:

@@ -4,19 +4,23 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from functools import cached_property
 
 import pyarrow as pa
 
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.loading import beside
-from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.contract.model import DELETED, HISTORY, Contract, schema_of
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.tables.data_files import Layout
 from sluice.lakehouse.tables.table import Table
 
 DELIVERY, LINE, RESCUED, CORRECTS = "_delivery", "_line", "_rescued", "_corrects"
+ARRIVAL = "_arrival"  # with the line, the order of changes that have no sequence
+VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
+STATUS = "status"  # of a row in quarantine
 MALFORMED = "_malformed"  # the key in `_rescued` that holds an unreadable record's text
 BLANKED = "#erased"  # the key in `_rescued` of a row in which an erasure blanked values
 # After a nested column's name in `_rescued`: the part that did not convert, and its text if it has more fields.
@@ -25,14 +29,22 @@ RECIPE = "recipe"  # the fact in a commit to gold that tells which SQL or functi
 _MAX_STATS_COLUMNS = 32
 
 
+class RowStatus(StrEnum):
+    OPEN = "open"
+    REDRIVEN = "redriven"
+    DISMISSED = "dismissed"
+    SUPERSEDED = "superseded"
+
+
 def stored_name(column: str) -> str:
     """The name of a feed's column in quarantine, which has a `status` of its own."""
     return f"source_{column}" if column.casefold() == "status" else column
 
 
 class Lake:
-    def __init__(self, root: str | os.PathLike[str], contract: Contract) -> None:
-        self.root, self.contract = storage.locate(root), contract
+    def __init__(self, root: str | os.PathLike[str], contract: Contract, neighbours: Sequence[str] = ()) -> None:
+        """`neighbours` are lakes in which the feeds that it reads are sought, if this one lacks them."""
+        self.root, self.contract, self.neighbours = storage.locate(root), contract, neighbours
         self.uri = f"{self.root}/{contract.feed}"
         apart = contract.quarantine.root
         restricted = f"{beside(contract, apart)}/{contract.feed}" if apart else self.uri
@@ -42,6 +54,7 @@ class Lake:
         self.scratch = f"{restricted}/_scratch"
         self.bronze, self.silver = self._table("bronze"), self._table("silver")
         self.quarantine = Table("quarantine", f"{restricted}/quarantine", contract.history_days)
+        self.states = {name: self._table(name) for name in contract.state_tables}
         self.gold = {name: self._table(f"gold/{name}") for name in contract.gold}
         self.lookups = {name: self._table(f"lookups/{name}") for name in contract.lookups}
         self.runs, self.deliveries = self._table("ledger/runs"), self._table("ledger/deliveries")
@@ -59,7 +72,11 @@ class Lake:
 
     @property
     def data_tables(self) -> list[Table]:
-        return [*self.row_tables, *self.lookups.values(), *self.gold.values()]
+        return [*self.row_tables, *self.lookups.values(), *self.built_tables]
+
+    @property
+    def built_tables(self) -> list[Table]:
+        return [*self.states.values(), *self.gold.values()]
 
     @property
     def ledger_tables(self) -> list[Table]:
@@ -77,16 +94,27 @@ class Lake:
 
     @cached_property
     def silver_layout(self) -> Layout:
-        schema = self.contract.arrow_schema
-        return Layout(self.silver.uri, schema.append(pa.field(DELIVERY, pa.string())), DELIVERY, self._pruning(schema))
+        changes, schema = self.contract.changes, schema_of(self.contract.silver_columns)
+        own = [(DELETED, pa.bool_())] if changes and changes.delete_when else []
+        own += [(ARRIVAL, pa.int64()), (LINE, pa.int64())] if changes and not changes.order else []
+        whole = pa.schema([*schema, *own, (DELIVERY, pa.string())])
+        return Layout(self.silver.uri, whole, DELIVERY, self._pruning(schema))
+
+    def state_layout(self, name: str) -> Layout:
+        assert self.contract.changes
+        schema, order = schema_of(self.contract.silver_columns), self.contract.changes.order
+        bounds = [(each, schema.field(order[0]).type if order else pa.int64()) for each in (VALID_FROM, VALID_TO)]
+        schema = pa.schema([*schema, *(bounds if name == HISTORY else ()), (DELIVERY, pa.string())])
+        return Layout(self.states[name].uri, schema, None, self._pruning(schema))
 
     def _pruning(self, columns: Iterable[pa.Field]) -> tuple[str, ...]:
         """The columns that readers skip files by. Their bounds go into the log, so none may be sensitive."""
+        key = {*self.contract.key, *self.contract.row_key}
         useful = [
             column.name
             for column in columns
             if pa.types.is_temporal(column.type)
-            or (column.name in self.contract.key and (pa.types.is_integer(column.type) or column.type == pa.string()))
+            or (column.name in key and (pa.types.is_integer(column.type) or column.type == pa.string()))
         ]
         return tuple(name for name in useful if name not in self.contract.sensitive)[:_MAX_STATS_COLUMNS]
 

@@ -5,17 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.tables.data_files import Layout, read_parquet, write_files
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author, Table
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,3 @@ def kept_lookups(lake: Lake, facts: Mapping[str, str] | None = None) -> dict[str
 
 def _rows(table: Table, version: int) -> pa.Table:
     return pa.concat_tables(read_parquet(f"{table.uri}/{file.path}") for file in table.files(version))
-
-
-def lookup_frames(engine: Engine, lookups: Mapping[str, LookupFile]) -> dict[str, DataFrame]:
-    return {name: engine.frame(lookup.rows()) for name, lookup in lookups.items()}

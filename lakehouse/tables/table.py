@@ -17,7 +17,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Schema, Transaction
-from deltalake.exceptions import TableNotFoundError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from sluice.lakehouse import storage
@@ -280,6 +280,14 @@ class Table:
             max_commit_retries=0,  # A commit in between means a second writer: fail, never rebase.
             app_transactions=[Transaction(name, value) for name, value in (marks or {}).items()],
         )
+
+
+def files_or_none(table: Table, version: int) -> list[DataFile] | None:
+    """None if the log no longer has that version."""
+    try:
+        return table.files(version)
+    except DeltaError:
+        return None
 
 
 def partition_text(value: object) -> str | None:

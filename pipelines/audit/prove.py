@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from sluice.lakehouse.contract.model import CURRENT, HISTORY
 from sluice.lakehouse.engines.base import in_threads
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.erasures import Erasures
@@ -84,7 +85,7 @@ class Proof:
 def prove(lake: Lake, run_id: str) -> Proof:
     lake.require_a_run()
     run = RunLog(lake).find(run_id)
-    names = [name for name in run.table_versions if name.startswith("gold/")]
+    names = [name for name in run.table_versions if name.startswith("gold/") or name in (CURRENT, HISTORY)]
     if not names:
         raise SluiceError(f"The contract of run {run.run_id} had no gold table, so there is nothing to prove.")
     # The run's own tables, which today's contract may no longer name.

@@ -5,19 +5,26 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from sluice.bronze.raw import raw_problems
+from sluice.gold.difference import differing_rows
+from sluice.lakehouse.contract.model import DELETED
 from sluice.lakehouse.engines.base import in_threads
+from sluice.lakehouse.engines.queries import running
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.contracts import kept_contracts
 from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.ledger.runs import RunRecord, Status
 from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, stored_name
+from sluice.lakehouse.sql.text import quoted
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, STATUS, RowStatus, stored_name
 from sluice.lakehouse.tables.lookups import kept_lookups
+from sluice.lakehouse.tables.pieces import pieces_of
 from sluice.lakehouse.tables.table import ABSENT, Table
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.audit.prove import file_problem
-from sluice.pipelines.audit.rebuild import gold_problems
-from sluice.quarantine.table import ID, STATUS, RowStatus
+from sluice.pipelines.audit.rebuild import problems_of_built_tables
+from sluice.quarantine.table import ID
+from sluice.silver.tag.staging import good_rows_derived
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,9 @@ class Check:
     name: str
     covered: str
     problems: list[str]
+
+    def of_the_feed(self, feed: str) -> "Check":
+        return Check(f"{feed}: {self.name}", self.covered, [f"{feed}: {problem}" for problem in self.problems])
 
 
 def verify(run: Run) -> list[Check]:
@@ -42,7 +52,12 @@ def verify(run: Run) -> list[Check]:
     for name, covered, problems in (
         ("accounted", rows, _accounted(run, reader, versions)),
         ("once", rows, _once(run, reader, versions)),
-        ("reconciled", counted(len(lake.gold), "gold table"), gold_problems(run)),
+        *([("derived", rows, _derived(run, versions))] if run.contract.steps else []),
+        (
+            "reconciled",
+            " and ".join([*lake.states, counted(len(lake.gold), "gold table")]),
+            problems_of_built_tables(run),
+        ),
     ):
         try:
             checks.append(Check(name, covered, list(problems)))
@@ -128,10 +143,16 @@ def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[s
     if any(each.read_with != run.contract.reading_digest for each in run.ledger.in_state(State.ACCEPTED)):
         run.tell("warning: The contract's columns changed since the last run. The lake is checked as it is.")
     bronze_names = set(reader.query("from bronze limit 0").column_names)
-    names = [name for name in layout.schema.names if name != DELIVERY and name in bronze_names]
+    names = [name for name in layout.schema.names if name not in (DELIVERY, LINE) and name in bronze_names]
+    contracts = (run.contract, *kept_contracts(run.lake).values())
+    # Silver holds other values under the name of a column that `derive` gives anew.
+    is_as_tagged = all(each.tagged_with == run.rules_digest for each in run.ledger.in_state(State.ACCEPTED))
+    names = [
+        name for name in names if not any(name in each.derive for each in contracts[: 1 if is_as_tagged else None])
+    ]
 
     def totals(table: str) -> dict[str, tuple[int, int]]:
-        columns = ", ".join(name_sql(stored_name(name) if table == "quarantine" else name) for name in names)
+        columns = ", ".join(name_sql(stored_name(name) if table == "quarantine" else name) for name in names) or "0"
         rows = reader.rows(f"select {DELIVERY}, count(*) as n, sum(hash({columns})) as h from {table} group by 1")
         return {row[DELIVERY]: (row["n"], int(row["h"])) for row in rows}
 
@@ -153,6 +174,30 @@ def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[s
             yield f"quarantine version {versions['quarantine']} has open rows of {row[DELIVERY]}, which has left."
 
 
+def _derived(run: Run, versions: dict[str, int]) -> Iterator[str]:
+    lake, accepted = run.lake, {each.delivery: each for each in run.ledger.in_state(State.ACCEPTED)}
+    if not accepted or any(each.tagged_with != run.rules_digest for each in accepted.values()):
+        return
+    bronze, bad = (
+        [
+            piece
+            for file in table.files(versions[table.name])
+            if file.partition in accepted
+            for piece in pieces_of(table.uri, file)
+        ]
+        for table in (lake.bronze, lake.quarantine)
+    )
+    names = [
+        *map(quoted, run.contract.silver_columns),
+        *(e.name for e in run.contract.steps if e.name == DELETED),
+        DELIVERY,
+    ]
+    both = good_rows_derived(run, bronze, bad), run.engine.read_version(lake.silver, versions["silver"])
+    with running(run.contract.place("derive")):
+        if differing := differing_rows(both[0].select(*names), both[1].select(*names)).count():
+            yield f"silver version {versions['silver']} differs in {counted(differing, 'row')} from what derive gives."
+
+
 def _once(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[str]:
     """Promise 5: no key twice, no row corrected twice, and no corrected row that is in silver too."""
     if versions["silver"] == ABSENT:
@@ -166,8 +211,10 @@ def _once(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[str]:
         f"corrections have no re-driven original of their own in {quarantine}": f"{corrections} except all {redriven}",
         f"re-driven rows in {quarantine} have no correction": f"{redriven} except all {corrections}",
     }
-    if run.contract.key and all(each.tagged_with == run.rules_digest for each in run.ledger.in_state(State.ACCEPTED)):
-        key = list(map(name_sql, run.contract.key))
+    if run.contract.row_key and all(
+        each.tagged_with == run.rules_digest for each in run.ledger.in_state(State.ACCEPTED)
+    ):
+        key = list(map(name_sql, run.contract.row_key))
         has_one = " or ".join(f"{part} is not null" for part in key)
         faults[f"keys are in {silver} twice"] = (
             f"select 1 from silver where {has_one} group by {', '.join(key)} having count(*) > 1"

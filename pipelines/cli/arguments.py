@@ -64,7 +64,8 @@ def _command(group: Any, name: str, handler: str, about: str, of_a_feed: bool = 
     parser: Parser = group.add_parser(name, help=about, description=about, allow_abbrev=False)
     parser.set_defaults(handler=handler)
     if of_a_feed:
-        parser.add_argument("contract", metavar="CONTRACT", help="the feed's YAML file")
+        folder = ", or a folder of them" * (name in ("run", "check", "status", "erase", "verify"))
+        parser.add_argument("contract", metavar="CONTRACT", help=f"the feed's YAML file{folder}")
         parser.add_argument(
             "--lake", default=default_lake(), metavar="DIR_OR_URL", help="default: $SLUICE_LAKE, or ./lake"
         )
@@ -209,7 +210,7 @@ def _add_starting_points(commands: Any) -> None:
     init = _command(commands, "init", "init:init", "write a contract from sample files", of_a_feed=False)
     init.add_argument("files", nargs="*", metavar="FILE", help="files, folders or globs to profile")
     init.add_argument("--from", dest="odcs", metavar="ODCS_FILE", help="an Open Data Contract Standard v3 file")
-    init.add_argument("--example", choices=("taxi", "payments"), help="copy one of Sluice's contracts")
+    init.add_argument("--example", choices=("taxi", "payments", "shop"), help="copy one of Sluice's examples")
     init.add_argument("--feed", metavar="NAME", help="default: from the file's name")
     init.add_argument("--output", "-o", metavar="CONTRACT", help="default: FEED.yaml; - prints it")
     check = _command(commands, "check", "check:check", "try a contract on files, and write nothing")

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from sluice.gold.build import Build
 from sluice.gold.difference import differing_rows
 from sluice.gold.gates import Trial, try_tables
-from sluice.gold.model import SILVER_VERSION, Model, has_moved_on, last_build, models_of
+from sluice.gold.model import GoldModel, Model, has_moved_on, last_build, models_of
 from sluice.gold.scope import Backfill
 from sluice.gold.silver_rows import Silver
-from sluice.lakehouse.contract.model import Level
+from sluice.lakehouse.contract.model import SILVER, Level
 from sluice.lakehouse.contract.sensitive import marks_of_gold
 from sluice.lakehouse.contract.types import is_number
 from sluice.lakehouse.engines.queries import running, totals
@@ -23,7 +24,7 @@ from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.text import mentioned, quoted
-from sluice.lakehouse.tables.table import ABSENT
+from sluice.lakehouse.tables.pieces import Piece
 from sluice.pipelines.erase.rows import Rewritten
 
 if TYPE_CHECKING:
@@ -31,15 +32,18 @@ if TYPE_CHECKING:
 
 
 def built_models(run: Run) -> list[Model]:
-    return [each for each in models_of(run) if each.table.snapshot()] if run.lake.silver.version != ABSENT else []
+    return [each for each in models_of(run) if each.table.snapshot()] if run.lake.silver.snapshot() or run.links else []
 
 
 def is_behind(model: Model) -> bool:
     """Some functions never count as the same, so only silver tells for those."""
-    if not model.function:
-        return model.is_behind
-    version = model.table.facts_at(model.table.version).get(SILVER_VERSION)
-    return version is None or has_moved_on(model.source, int(version))
+    if not _has_a_function(model):
+        return model.is_behind_its_feed
+    return has_moved_on(model.own[0], model.versions_named.get(SILVER))
+
+
+def _has_a_function(model: Model) -> bool:
+    return (isinstance(model, GoldModel) and bool(model.function)) or any(map(_has_a_function, model.upstream))
 
 
 def names_older_inputs(model: Model) -> bool:
@@ -48,28 +52,34 @@ def names_older_inputs(model: Model) -> bool:
 
 
 def reads_blanks(run: Run, model: Model) -> bool:
+    if not isinstance(model, GoldModel):
+        return bool(run.blanked_columns)
     sql = None if model.function else model.spec.sql
-    return marks_of_gold(sql, model.inputs).has_any or bool(mentioned(sql or "", run.blanked_columns))
+    is_direct = marks_of_gold(sql, model.inputs).has_any or bool(mentioned(sql or "", run.blanked_columns))
+    return is_direct or any(reads_blanks(run, each) for each in model.upstream)
 
 
 def try_gold(run: Run, models: Sequence[Model], new: Rewritten, is_judged: bool) -> list[Trial]:
     """On silver as it will be. A gate's history is one of deliveries, which this is not."""
     lake, accepted = run.lake, [each for each in run.ledger.in_state(State.ACCEPTED) if each.delivery in new.with_rows]
-    silver = Silver(run, new.with_rows, accepted, new.files[lake.silver], new.layouts[lake.silver].uri)
-    trials = []
-    for model in models:
+    bad = [Piece(f.partition or "", f"{new.layouts[lake.quarantine].uri}/{f.path}") for f in new.files[lake.quarantine]]
+    bad += (piece for piece in Silver(run).quarantined if piece.delivery not in new.with_rows)
+    silver = Silver(run, new.with_rows, accepted, new.files[lake.silver], new.layouts[lake.silver].uri, bad)
+
+    def with_its_gates(model: Model) -> Model:
+        if not isinstance(model, GoldModel):
+            return model
         gates = {name: gate for name, gate in model.spec.gates.items() if is_judged and not gate.near_median}
-        [trial] = try_tables(
-            run, [replace(model, spec=model.spec.model_copy(update={"gates": gates}))], silver, Backfill()
-        )
-        trials.append(replace(trial, results=[*trial.results, *(_same_totals(run, trial) if is_judged else ())]))
-    return trials
+        return replace(model, spec=model.spec.model_copy(update={"gates": gates}))
+
+    trials = try_tables(run, list(map(with_its_gates, models)), silver, Backfill())
+    return [replace(each, results=[*each.results, *(_same_totals(run, each) if is_judged else ())]) for each in trials]
 
 
 def _same_totals(run: Run, trial: Trial) -> Iterator[GateResult]:
-    table, stored, marks = trial.gold.table, trial.gold.table.layout(), trial.gold.marks
-    if not (trial.built and stored):
+    if not (isinstance(trial.built, Build) and (stored := trial.model.table.layout())):
         return
+    table, marks = trial.model.table, trial.built.gold.marks
     both = run.engine.read_table(table.uri, table.version), trial.built.rows
     fields = [each for each in trial.built.layout.schema if each.name in stored.schema.names]
     measures = {each.name: _total(each) for each in fields if is_number(each.type)}
@@ -85,6 +95,7 @@ def _same_totals(run: Run, trial: Trial) -> Iterator[GateResult]:
         differing = differing_rows(one, other).count()
     changes = [f"{n} would go from {shown(before[n])} to {shown(after[n])}." for n in moved if not marks.shows(n)]
     advice = " ".join([*changes, "The table depends on a blanked column. If that is not meant, mend its SQL."])
+    advice += " If a feed that it reads has new rows, run this one, and erase again." * trial.model.is_relinked
     is_waived = bool(differing) and ERASED_TOTALS in run.waivers
     yield GateResult(
         ERASED_TOTALS,
@@ -92,7 +103,7 @@ def _same_totals(run: Run, trial: Trial) -> Iterator[GateResult]:
         not differing,
         differing,
         "no row to differ",
-        trial.gold.scope(),
+        trial.model.scope(),
         is_waived,
         advice,
     )

@@ -8,13 +8,13 @@ from sluice.lakehouse.tables.data_files import digest_in_name
 from sluice.lakehouse.tables.table import Table
 from sluice.pipelines.erase.logs import LogScrubber
 from sluice.pipelines.erase.texts import Scrubber, with_texts
-from sluice.pipelines.erase.versions import Doomed, every, stored_files
+from sluice.pipelines.erase.versions import Doomed, built_tables, every, stored_files
 from sluice.pipelines.run.maintain import remove_unclaimed_raw_forms
 
 
 def purge(run: Run, doomed: Sequence[Doomed], scrubber: Scrubber) -> None:
     lake, paths = run.lake, {each.table.name: each.paths for each in doomed}
-    tables = [*lake.row_tables, *every(lake, "lookups"), *every(lake, "gold")]
+    tables = [*lake.row_tables, *every(lake, "lookups"), *built_tables(lake)]
     for table in (*tables, *with_texts(run)):
         # Alerts have a writer of their own, whose new file may not be in the log yet.
         _delete(table, {*paths.get(table.name, ()), *(() if table is lake.alerts else _strays(table))})

@@ -4,7 +4,8 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from sluice.lakehouse import storage
-from sluice.lakehouse.contract.sensitive import SILVER, columns_by_table
+from sluice.lakehouse.contract.model import SILVER
+from sluice.lakehouse.contract.sensitive import columns_by_table
 from sluice.lakehouse.erasure.links import places_of
 from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.ledger.erasures import Erasure
@@ -14,6 +15,7 @@ from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import read_parquet
 from sluice.lakehouse.tables.lake import LINE
 from sluice.lakehouse.wording import counted, first_of
+from sluice.pipelines.erase.across_feeds import erasures_upstream
 from sluice.pipelines.erase.rows import Rewritten
 from sluice.pipelines.erase.subjects import Subjects
 from sluice.pipelines.erase.survey import Survey
@@ -42,20 +44,21 @@ def record_of(run: Run, subjects: Subjects, found: Survey, new: Rewritten) -> Er
         found.lookup_rows.total(),
         len(found.raw_forms),
         sorted({*found.rows, *found.raw_forms}),
+        follows=erasures_upstream(run.lake),
     )
 
 
 def counts_of(erasure: Erasure) -> dict[str, int]:
-    spans = (span.split() for span in erasure.versions)
-    versions = {(name, at) for name, first, last in spans for at in range(int(first), int(last) + 1)}
+    versions = {(name, at) for name, span in erasure.spans for at in span}
     return {name: getattr(erasure, name) for name in _COUNTS} | {"files": len(erasure.files), "versions": len(versions)}
 
 
 def told(erasure: Erasure, is_dry: bool) -> str:
-    spans = (span.split() for span in erasure.versions)
-    versions = [f"{name} {first}" + f" to {last}" * (first != last) for name, first, last in spans]
+    versions = [f"{name} {span[0]}" + f" to {span[-1]}" * (len(span) > 1) for name, span in erasure.spans]
     return (
-        f"{'Would erase' if is_dry else 'Erased'} {counted(erasure.subjects, 'subject')}: "
+        f"Followed the erasure in {' and '.join(each.split()[0] for each in erasure.follows)}."
+        if not erasure.subjects
+        else f"{'Would erase' if is_dry else 'Erased'} {counted(erasure.subjects, 'subject')}: "
         f"{counted(erasure.bronze_rows, 'row')} in bronze, {erasure.silver_rows:,} in silver, "
         f"{erasure.quarantine_rows:,} in quarantine, {erasure.lookup_rows:,} in lookups, and "
         f"{counted(erasure.raw_forms, 'raw form')}."

@@ -1,6 +1,7 @@
 """The deliveries that hold a subject, written again with blanks. Every row stays in the table that it is in."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ from sluice.bronze.copies import Checksum
 from sluice.bronze.erasure.blanking import Blanking
 from sluice.bronze.landing import Landed, Landing, land
 from sluice.bronze.typed_rows import Strictness
+from sluice.lakehouse.engines.queries import running
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import Delivery, State
 from sluice.lakehouse.run import Run
@@ -18,7 +20,9 @@ from sluice.lakehouse.tables.pieces import Piece, pieces_of, read_piece
 from sluice.lakehouse.tables.table import Table
 from sluice.pipelines.erase.survey import Survey, gives_rows
 from sluice.quarantine.table import layout_of
+from sluice.silver.route.additions import additions_of
 from sluice.silver.route.split import Split, split
+from sluice.silver.tag.staging import good_rows_derived, stage_derived
 
 
 @dataclass(frozen=True)
@@ -49,18 +53,26 @@ def rewrite(run: Run, found: Survey, is_dry: bool) -> Rewritten:
     with_rows = {name for name in found.rows if known[name].rows}
     bronze = [file for name in with_rows for file in landed[name].files]
     labels = lake.quarantine.files_by_partition()
+    bad_files = {name: [f"{lake.quarantine.uri}/{each.path}" for each in files] for name, files in labels.items()}
+    pieces: dict[str, list[Piece]] = defaultdict(list)
+    for file in bronze:
+        pieces[file.partition or ""] += pieces_of(layouts[lake.bronze].uri, file)
+    accepted = [known[name] for name in pieces if known[name].state is State.ACCEPTED]
+    additions = additions_of(run, accepted, pieces, _derived(run, accepted, pieces, bad_files))
     tasks = [
         Split(
             piece,
-            [f"{lake.quarantine.uri}/{each.path}" for each in labels.get(piece.delivery, ())],
-            known[piece.delivery].path,
+            bad_files.get(name, []),
+            known[name].path,
             layouts[lake.silver],
             layouts[lake.quarantine],
-            known[piece.delivery].state is State.ACCEPTED,
+            known[name].state is State.ACCEPTED,
+            run.contract.arrow_schema,
+            additions[name],
         )
-        for file in bronze
-        for piece in pieces_of(layouts[lake.bronze].uri, file)
-        if known[piece.delivery].state is State.ACCEPTED or piece.delivery in labels
+        for name, own in pieces.items()
+        for piece in own
+        if known[name].state is State.ACCEPTED or name in labels
     ]
     parts = run.engine.each(split, tasks)
     good, bad = ([file for part in parts for file in part[side]] for side in (0, 1))
@@ -72,6 +84,16 @@ def rewrite(run: Run, found: Survey, is_dry: bool) -> Rewritten:
                 f"{table.name} would not keep its rows, so nothing was erased. Run `sluice audit verify`."
             )
     return done
+
+
+def _derived(
+    run: Run, accepted: Sequence[Delivery], pieces: Mapping[str, list[Piece]], bad_files: Mapping[str | None, list[str]]
+) -> dict[str, list[str]]:
+    if not (accepted and run.contract.steps):
+        return {}
+    bad = [Piece(each.delivery, uri) for each in accepted for uri in bad_files.get(each.delivery, ())]
+    with running(run.contract.place("derive")):
+        return stage_derived(run, good_rows_derived(run, [p for each in accepted for p in pieces[each.delivery]], bad))
 
 
 def _rows_by_delivery(files: Sequence[DataFile]) -> dict[str | None, int]:

@@ -21,6 +21,7 @@ from sluice.lakehouse.tables.table import Table
 from sluice.pipelines.erase import gold, report
 from sluice.pipelines.erase.purge import purge
 from sluice.pipelines.erase.rows import Rewritten, rewrite
+from sluice.pipelines.erase.spellings import with_spellings
 from sluice.pipelines.erase.subjects import Subjects, with_subjects
 from sluice.pipelines.erase.survey import Survey, survey
 from sluice.pipelines.erase.texts import Scrubber, scrub_tables
@@ -36,11 +37,15 @@ class _Prepared:
     trials: list[Trial]
 
 
-def erase(run: Run, subjects: Subjects, is_dry: bool = False) -> Iterator[Outcome]:
+def erase(run: Run, subjects: Subjects, is_dry: bool = False, start: Erased | None = None) -> Iterator[Outcome]:
+    """Without subjects, it follows the erasures in the feeds that this one reads. `start` is shared with those."""
     with run.stage("erase"):
         run.lookups = kept_lookups(run.lake)
         _require_the_lake_to_be_current(run)
-        erased, met = with_traces(run, with_subjects(run.erased or Erased.nobody(), run.contract, subjects))
+        start, (spelled, as_derived) = start or Erased.nobody(), with_spellings(run, subjects)
+        before = replace(run.erased, joined=run.erased.joined | start.joined) if run.erased else start
+        erased, met = with_traces(run, with_subjects(before, run.contract, spelled)) if subjects else (before, set())
+        met |= {erased.traces.digest(value.encode()) for value in as_derived}
         run.use(erased)
         run.note = erased.traces.loose.scrubbed(run.note or "")
         prepared = _prepare(run, erased, is_dry, is_judged=True)
@@ -48,7 +53,7 @@ def erase(run: Run, subjects: Subjects, is_dry: bool = False) -> Iterator[Outcom
             yield stopped(run.contract.feed, Outcome(results_of(prepared.trials)), "Nothing was erased.")
             return
         erasure = report.record_of(run, subjects, prepared.found, prepared.new)
-        warnings = report.what_stays(run, subjects, met, prepared.found)
+        warnings = report.what_stays(run, subjects, met, prepared.found) if subjects else []
         if is_dry:
             erasure = _with_the_doomed(erasure, _doomed(run, prepared, erasure, is_dry))
         else:
@@ -96,12 +101,14 @@ def _prepare(run: Run, erased: Erased, is_dry: bool, is_judged: bool) -> _Prepar
     """All new files are written, and gold is tried on them. No table changes."""
     found = survey(run, erased)
     run.lookups = {**run.lookups, **{name: _blanked_lookup(run, found, name) for name in found.lookup_rows}}
-    reading = [each for each in gold.built_models(run) if gold.reads_blanks(run, each)]
+    models = gold.built_models(run)
+    reading = [each for each in models if gold.reads_blanks(run, each)]
     if reading and (found.rows or found.lookup_rows):
         run.engine.warm()
     new = rewrite(run, found, is_dry)
     changes = bool(found.lookup_rows) or set(new.files[run.lake.silver]) != set(new.replaced(run.lake.silver))
-    due = [each for each in reading if changes or gold.names_older_inputs(each)]
+    is_due = changes or any(map(gold.names_older_inputs, reading))
+    due = [each for each in models if each.is_relinked or (is_due and each in reading)]
     return _Prepared(found, new, gold.try_gold(run, due, new, is_judged))
 
 

@@ -12,8 +12,8 @@ from sluice.bronze.typed_rows import MissingColumns, Strictness, read_typed
 from sluice.bronze.values.conversion import Spelling, as_text, convert
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.matching import Matcher
-from sluice.lakehouse.contract.model import Column, Contract, Reading
-from sluice.lakehouse.contract.sensitive import SILVER, columns_by_table
+from sluice.lakehouse.contract.model import SILVER, Column, Contract, Reading
+from sluice.lakehouse.contract.sensitive import columns_by_table
 from sluice.lakehouse.erasure.erased import Erased, Naming
 from sluice.lakehouse.erasure.links import Place, kept_apart, places_of
 from sluice.lakehouse.errors import SluiceError

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sluice.bronze.erasure.columns import Blankings
 from sluice.lakehouse import storage
-from sluice.lakehouse.contract.sensitive import SILVER
+from sluice.lakehouse.contract.model import SILVER
 from sluice.lakehouse.erasure.erased import Erased, Naming
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.pieces import Piece

@@ -24,6 +24,7 @@ from sluice.lakehouse.contract.types import sql_type
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateResult
 from sluice.lakehouse.ledger.runs import Command, RunRecord, Status
+from sluice.lakehouse.links import readable_links
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Table
 from sluice.pipelines.run.summary import Summary
@@ -185,6 +186,8 @@ def _datasets(lake: Lake, record: RunRecord, summary: Summary) -> tuple[list[Inp
     read = [*([first] if first else []), *(lake.lookups.values() if command is not Command.BRONZE else ())]
     sources = [(path, path, _version(each.digest)) for path, each in files.items()]
     sources += [(table.name, table.uri, _table_facets(table, summary)) for table in read]
+    linked = readable_links(lake).values() if command is not Command.BRONZE else ()
+    sources += [(link.address, link.table.uri, _version(str(link.version))) for link in linked]
     inputs = [
         InputDataset(*_address(uri), facets=facets, inputFacets=_assertions(gates.pop(name, [])))
         for name, uri, facets in sources
@@ -192,7 +195,7 @@ def _datasets(lake: Lake, record: RunRecord, summary: Summary) -> tuple[list[Inp
     changed = {name for name, version in summary.versions.items() if version["before"] != version["after"]}
     outputs = [
         OutputDataset(*_address(table.uri), facets=_table_facets(table, summary) | _assertions(gates[table.name]))
-        for table in (*lake.row_tables, *lake.gold.values())
+        for table in (*lake.row_tables, *lake.built_tables)
         if table.name in changed or table.name in gates
     ]
     return inputs, outputs

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from sluice.gold.model import SILVER_VERSION, has_moved_on, last_build
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.ledger.runs import RunLog, RunRecord
+from sluice.lakehouse.links import readable_links
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import ABSENT
 from sluice.pipelines.observe.freshness import Freshness, freshness
@@ -20,6 +21,7 @@ class GoldStatus:
     published_at: datetime | None
     silver_version: int | None
     is_behind_silver: bool
+    is_behind: list[str]  # the tables of other feeds that have moved on since
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,16 @@ def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
     lake.require_a_run()
     ledger = Ledger(lake)
     accepted = ledger.in_state(State.ACCEPTED)
-    gold = []
-    for table in lake.gold.values():
+    gold, links = [], readable_links(lake)
+    for table in lake.built_tables:
         build = last_build(table)
         silver = int(build.facts[SILVER_VERSION]) if build and SILVER_VERSION in build.facts else None
         is_behind = lake.silver.version != ABSENT and has_moved_on(lake.silver, silver)
         rows = sum(file.rows or 0 for file in table.files())
-        gold.append(
-            GoldStatus(
-                table.name, table.version if build else None, rows, build.at if build else None, silver, is_behind
-            )
-        )
+        then = readable_links(lake, facts := build.facts if build else {})
+        moved = [e.address for name, e in links.items() if f"lookups/{name}" in facts and then[name].digest != e.digest]
+        version, at = (table.version, build.at) if build else (None, None)
+        gold.append(GoldStatus(table.name, version, rows, at, silver, is_behind, moved))
     return FeedStatus(
         lake.contract.feed,
         dict(Counter(delivery.state.value for delivery in ledger.deliveries.values())),

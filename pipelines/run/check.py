@@ -6,18 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import pyarrow as pa
-
 from sluice.bronze.lookups import open_lookups
 from sluice.bronze.sources.files import files_of, places_of
 from sluice.bronze.sources.listing import find_files
-from sluice.gold.aggregate import aggregate, arrow_schema
-from sluice.gold.gates import side_totals
-from sluice.gold.model import define
-from sluice.gold.partitioning import Partitioning
-from sluice.lakehouse.contract.model import Contract, Gate, Level, Restriction, schema_of
-from sluice.lakehouse.contract.period import Period
-from sluice.lakehouse.engines.queries import RowsFailed, collect, planning, totals
+from sluice.lakehouse import storage
+from sluice.lakehouse.contract.model import Contract, Level, Restriction
+from sluice.lakehouse.engines.base import Engine
+from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import SCHEMA, GateResult, GateScope, ScopeKind
 from sluice.lakehouse.ledger.deliveries import State
@@ -26,21 +21,17 @@ from sluice.lakehouse.ledger.runs import Command, RunLog, RunRecord, Status
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.sql.amendments import Meaning
-from sluice.lakehouse.sql.text import bind_period
-from sluice.lakehouse.tables.lake import DELIVERY, RESCUED, Lake
+from sluice.lakehouse.tables.lake import STATUS, Lake
 from sluice.pipelines.observe import lineage
 from sluice.pipelines.run import layers
+from sluice.pipelines.run.check_sql import try_the_sql
 from sluice.pipelines.run.marks import check_marks
 from sluice.pipelines.run.options import Options, period_of, waivable_gates
 from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.runner import Work, execute
 from sluice.pipelines.run.summary import Counts, Summary
 from sluice.quarantine import queries
-from sluice.quarantine.table import ID, STATUS
-from sluice.silver.tag.rules import fails, tag, with_known_codes
-
-_ANY_PERIOD = {"day": "2000-01-01", "month": "2000-01", "quarter": "2000Q1", "year": "2000"}
+from sluice.quarantine.table import ID
 
 
 @dataclass(frozen=True)
@@ -63,6 +54,30 @@ class Report:
         return list(dict.fromkeys(gate.rule for gate in self.gates if gate.stops))
 
 
+@dataclass(frozen=True)
+class Trial:
+    """A private lake, which the feeds of one check share."""
+
+    folder: str
+    reporter: Reporter
+    engine: Engine
+
+    def run(self, contract: Contract, work: Work, options: Options) -> tuple[Summary, Lake]:
+        private = contract.model_copy(update={"alerts": None, "quarantine": Restriction()})
+        options = replace(options, lake=self.folder, neighbours=[options.lake])
+        summary = execute(private, Command.RUN, work, options, self.reporter, self.engine)
+        if summary.status is Status.FAILED:
+            raise SluiceError(summary.message)
+        return summary, Lake(self.folder, private, options.neighbours)
+
+
+@contextlib.contextmanager
+def private_lake(options: Options, reporter: Reporter) -> Iterator[Trial]:
+    engine = choose_engine(options.engine, uses_s3=storage.is_remote(options.lake))
+    with tempfile.TemporaryDirectory(prefix="sluice-check-") as folder, lineage.silenced(), engine.kept_running():
+        yield Trial(folder, reporter, engine)
+
+
 def has_files(contract: Contract, options: Options, reporter: Reporter) -> bool:
     """Whether a run that names no files would find some."""
     period = period_of(contract, options)
@@ -72,12 +87,12 @@ def has_files(contract: Contract, options: Options, reporter: Reporter) -> bool:
 
 
 def check_files(
-    contract: Contract, places: Sequence[str], options: Options, reporter: Reporter, samples: int, reveal: bool
+    contract: Contract, places: Sequence[str], options: Options, trial: Trial, samples: int, reveal: bool
 ) -> Report:
-    """`options.lake` is only read, for the history that gates compare with. A reveal is recorded there."""
+    """`options.lake` is only read, for the history of gates and for other feeds. A reveal is recorded there."""
     lake = Lake(options.lake, contract)
     history = _published_runs(lake)
-    check_marks(lake, reporter.tell)
+    check_marks(lake, trial.reporter.tell)
     if reveal and lake.runs.snapshot():
         record_reveal(lake, "check")
 
@@ -87,33 +102,21 @@ def check_files(
 
     # Waived gates are still measured, and the rows behind them still get their reasons.
     gates = [gate for gate in waivable_gates(contract) if gate != SCHEMA]
-    with _throwaway_run(contract, work, replace(options, waive=gates, note="check"), reporter) as (summary, private):
-        if not summary.deliveries:
-            raise SluiceError(f"No complete file found in {', '.join(places or contract.source)}. Check the path.")
-        reasons = _reasons(Reader(private, masked=not reveal), samples)
+    summary, private = trial.run(contract, work, replace(options, waive=gates, note="check"))
+    if not summary.deliveries:
+        raise SluiceError(f"No complete file found in {', '.join(places or contract.source)}. Check the path.")
+    reasons = _reasons(Reader(private, masked=not reveal), samples)
     # The advice of a gate points into the lake that is gone.
     results = [replace(gate, waived=False, advice=None) for gate in summary.gates]
     files = [delivery.path for delivery in summary.deliveries]
     return Report(files, summary.counts, reasons, results, _would_stop(summary))
 
 
-def check_contract(contract: Contract, options: Options, reporter: Reporter) -> Report:
+def check_contract(contract: Contract, options: Options, trial: Trial) -> Report:
     """Has the engine run every expression, on a row of nulls."""
-    _check_lookups(contract, dict(options.lookups or {}), reporter)
-    with _throwaway_run(contract, _try_the_sql, replace(options, lookups=None), reporter):
-        return Report()
-
-
-@contextlib.contextmanager
-def _throwaway_run(
-    contract: Contract, work: Work, options: Options, reporter: Reporter
-) -> Iterator[tuple[Summary, Lake]]:
-    private = contract.model_copy(update={"alerts": None, "quarantine": Restriction()})
-    with tempfile.TemporaryDirectory(prefix="sluice-check-") as folder, lineage.silenced():
-        summary = execute(private, Command.RUN, work, replace(options, lake=folder), reporter)
-        if summary.status is Status.FAILED:
-            raise SluiceError(summary.message)
-        yield summary, Lake(folder, private)
+    _check_lookups(contract, dict(options.lookups or {}), trial.reporter)
+    trial.run(contract, try_the_sql, replace(options, lookups=None))
+    return Report()
 
 
 def _published_runs(lake: Lake) -> list[RunRecord]:
@@ -156,37 +159,3 @@ def _check_lookups(contract: Contract, places: dict[str, str], reporter: Reporte
     else:
         for lookup in lookups.values():
             lookup.rows()
-
-
-def _try_the_sql(run: Run) -> list[Outcome]:
-    contract, engine = run.contract, run.engine
-    period = Period.parse(_ANY_PERIOD[contract.period.every], contract.period.every) if contract.period else None
-    lookups = {name: engine.frame(_nulls(schema_of(lookup.columns))) for name, lookup in contract.lookups.items()}
-    rows = engine.frame(_nulls(pa.schema([*contract.arrow_schema, (RESCUED, pa.string()), (DELIVERY, pa.string())])))
-
-    def measures(gates: dict[str, Gate], *keys: str) -> dict[str, str]:
-        return {contract.place(*keys, name): bind_period(g.measure, period) for name, g in gates.items() if g.measure}
-
-    for name, rule in contract.rules.items():
-        failed = fails(name, rows, contract, lookups, period)
-        with planning(contract.place("rules", name)):
-            collect(with_known_codes(rows, [rule], contract, lookups).selectExpr(failed))
-    totals(tag(rows, contract, lookups, period), measures(contract.gates, "gates"), Meaning.CHECK, lookups)
-    inputs = {**lookups, "silver": rows.drop(RESCUED)}
-    for name, spec in contract.gold.items():
-        gold = define(run, name)
-        built = aggregate(run.contract, run.engine, gold, inputs)
-        side_totals(run.contract, gold, inputs["silver"], "silver", inputs)
-        with contextlib.suppress(RowsFailed):  # Real rows need not raise what a row of nulls does.
-            side_totals(run.contract, gold, built, "gold", inputs)
-            totals(built, measures(spec.gates, "gold", name, "gates"), Meaning.CHECK, inputs)
-        partitioning = Partitioning.of(run.contract, gold, arrow_schema(built), inputs)
-        if partitioning and partitioning.source:
-            partitioning.values_by_delivery(inputs["silver"])
-        if partitioning and partitioning.notice:
-            run.tell(partitioning.notice)
-    return []
-
-
-def _nulls(schema: pa.Schema) -> pa.Table:
-    return pa.Table.from_pylist([{}], schema)

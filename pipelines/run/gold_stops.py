@@ -44,7 +44,7 @@ def hold_those_at_fault(run: Run, models: Sequence[Model], trials: Sequence[Tria
     from sluice.gold.gates import results_of
     from sluice.gold.suspects import blame
 
-    found, results = blame(run, trials), results_of(trials)
+    found, results = blame(run, models, trials), results_of(trials)
     if not found.at_fault:
         return stopped(run.contract.feed, Outcome(results), NOBODY_AT_FAULT)
     is_news = bool(run.period or run.note) or not all(_was_held_before(run.ledger, each) for each in found.at_fault)
@@ -60,7 +60,7 @@ def hold_those_at_fault(run: Run, models: Sequence[Model], trials: Sequence[Tria
 
 
 def _judged_with(run: Run, models: Sequence[Model]) -> str:
-    inputs = [model.digest_with_files for model in models], [lookup.digest for lookup in run.lookups.values()]
+    inputs = [model.digest_with_inputs for model in models], [lookup.digest for lookup in run.lookups.values()]
     return f"{run.gates_digest}:{digest_of(inputs)}"
 
 

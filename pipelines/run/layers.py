@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sluice.bronze.layer import follow_the_columns, update_bronze
 from sluice.bronze.sources.base import Source
-from sluice.gold.model import models_of
+from sluice.gold.model import models_of, with_upstream
 from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
@@ -46,7 +46,9 @@ def gold_layer(
 ) -> Outcome:
     """Unless it `holds` the deliveries at fault, a failed gate stops them all."""
     with run.stage("gold"):
-        models = models_of(run) if run.lake.silver.version != ABSENT else []
+        # Gold that reads other feeds need not wait for a first delivery of its own.
+        models = models_of(run) if run.lake.silver.version != ABSENT or run.contract.links else []
+        models = with_upstream(models, (model for model in models if model.links or run.lake.silver.snapshot()))
         outcome = release(run, models, named)
         while not outcome.stop and (behind := [model for model in models if backfill or model.is_behind]):
             run.engine.warm()

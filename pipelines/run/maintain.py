@@ -28,7 +28,7 @@ def maintain(lake: Lake, ledger: Ledger, author: Author) -> list[Upkeep]:
         if not table.snapshot():
             continue
         table.apply_retention(author)
-        # Bronze is evidence, and quarantine is kept in the order of its lines.
+        # Bronze is evidence, quarantine is kept in the order of its lines, and runs pack current and history.
         merged = _compact(lake, author, table) if table is lake.silver or table in lake.gold.values() else 0
         removed = _vacuum(table, datetime.now(UTC) - timedelta(days=lake.contract.history_days))
         removed += remove_unclaimed_raw_forms(lake, ledger) if table is lake.bronze else []

@@ -14,6 +14,7 @@ from sluice.lakehouse.ledger.contracts import kept_contracts
 from sluice.lakehouse.ledger.records import Records
 from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import ABSENT, Table
 
 _LOCAL_COMMIT_SECONDS, _REMOTE_COMMIT_SECONDS = 0.3, 10
@@ -27,10 +28,13 @@ class Owner:
     user: str
 
 
+def owner_of(lake: Lake) -> Owner | None:
+    return max(Records(lake.owners, Owner).read(), key=lambda each: each.since, default=None)
+
+
 def require_ownership(run: Run, command: Command, takes_over: bool) -> None:
     """The caller holds the lock."""
-    owners = Records(run.lake.owners, Owner)
-    owner, path = max(owners.read(), key=lambda each: each.since, default=None), os.path.abspath(run.contract.path)
+    owner, path = owner_of(run.lake), os.path.abspath(run.contract.path)
     is_known = owner and (path == owner.path or os.path.realpath(path) == owner.real_path)
     if not (owner or takes_over):
         _require_the_same_source(run)
@@ -38,7 +42,9 @@ def require_ownership(run: Run, command: Command, takes_over: bool) -> None:
     if run.contract.quarantine.root:
         _require_own_quarantine(run, takes_over)
     if passes_on:
-        owners.append(run.author, [Owner(path, os.path.realpath(path), datetime.now(UTC), run.author.user)])
+        Records(run.lake.owners, Owner).append(
+            run.author, [Owner(path, os.path.realpath(path), datetime.now(UTC), run.author.user)]
+        )
 
 
 def _passes_on(run: Run, command: Command, owner: Owner) -> bool:

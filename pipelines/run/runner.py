@@ -17,8 +17,10 @@ from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import Delivery, State
+from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.identity import current_user, new_run_id
 from sluice.lakehouse.ledger.runs import Command, RunLog, RunRecord, Status
+from sluice.lakehouse.links import require_no_cycle
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.storage.lock import locked
@@ -57,7 +59,7 @@ def execute(
         holder = f"run {author.run_id} of {author.user} (sluice {command})"
         with locked(f"{lake.uri}/_lock", holder, options.wait_seconds, reporter.tell) as lock:
             # What was read before the lock may be stale.
-            lake = Lake(options.lake, contract)
+            lake = Lake(options.lake, contract, options.neighbours)
             run = replace(run, author=replace(author, confirm=lock.confirm), lake=lake, log=RunLog(lake))
             require_ownership(run, command, options.takes_over)
             summary = _recorded(run, command, work, options, repair)
@@ -82,7 +84,7 @@ def rehearsal(
         contract, None, Author(new_run_id(), current_user(), refuse), options, reporter or Reporter(), engine
     )
     # The writer clears the lake's scratch folder as it likes, and an auditor may not write there.
-    with tempfile.TemporaryDirectory(prefix="sluice-") as scratch, contextlib.closing(run.engine):
+    with tempfile.TemporaryDirectory(prefix="sluice-") as scratch, run.engine.kept_running():
         run.lake.scratch = scratch
         if options.lookups is not None:
             run.lookups = open_lookups(contract, dict(options.lookups), run)
@@ -98,7 +100,7 @@ def _prepare(
     engine: Engine | None,
 ) -> Run:
     check_options(contract, options)
-    period, lake = period_of(contract, options), Lake(options.lake, contract)
+    period, lake = period_of(contract, options), Lake(options.lake, contract, options.neighbours)
     if not (command and command.may_start_a_feed):
         lake.require_a_run()
     log = RunLog(lake)
@@ -108,6 +110,7 @@ def _prepare(
 
         check_sql_names(contract)
         check_marks(lake, reporter.tell)
+        require_no_cycle(lake)
     engine = engine or choose_engine(options.engine, uses_s3=lake.is_remote)
     asked = (period, options.waive, options.note, options.same_name, options.functions)
     return Run(author, contract, lake, engine, log, {}, *asked, tell=reporter.tell, progress=reporter.progress)
@@ -135,7 +138,7 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
     _tell_lineage(run.lake, record, None, run.tell)
     outcome, failure = Outcome(), None
     try:
-        with contextlib.closing(run.engine):
+        with run.engine.kept_running():
             recover(run, repair)
             if run.ledger.of_format_1:
                 from sluice.pipelines.run.upgrade import upgrade
@@ -150,6 +153,8 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
             for step in work(run):
                 if (outcome := outcome + step).stop:
                     break
+            else:
+                outcome += _follow_erasures(run) if command in (Command.RUN, Command.WATCH, Command.GOLD) else Outcome()
     except (Exception, KeyboardInterrupt) as error:
         failure = error
     storage.empty_folder(run.lake.scratch)
@@ -168,6 +173,16 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
     except Exception as error:
         return replace(summary, status=Status.FAILED, message=summary.message or explain(error))
     return summary
+
+
+def _follow_erasures(run: Run) -> Outcome:
+    """An erasure in a feed that this one reads may have been cut short before it came here."""
+    if not any(Erasures(link.lake).count for link in run.links.opened):
+        return Outcome()
+    from sluice.pipelines.erase.across_feeds import has_erasures_to_follow
+    from sluice.pipelines.erase.steps import erase
+
+    return sum(erase(run, {}), Outcome()) if has_erasures_to_follow(run.lake) else Outcome()
 
 
 def _tell_lineage(lake: Lake, record: RunRecord, summary: Summary | None, tell: Callable[[str], None]) -> None:

@@ -23,7 +23,8 @@ from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.stops import UNTOUCHED, refusal, stopped
 from sluice.lakehouse.tables.data_files import read_parquet, write_files
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, STATUS, RowStatus
+from sluice.lakehouse.tables.lookups import kept_lookups
 from sluice.lakehouse.tables.pieces import Piece
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.run.layers import gold_layer, silver_layer
@@ -33,12 +34,13 @@ from sluice.quarantine.corrections import Corrections, land_corrections, make_co
 from sluice.quarantine.dismiss import dismiss_rows
 from sluice.quarantine.edits import Edits, assigned, from_file
 from sluice.quarantine.queries import Selection
-from sluice.quarantine.table import STATUS, RowStatus, layout_of, parse_id
+from sluice.quarantine.table import layout_of, parse_id
 from sluice.silver.gates.judgement import judge_plan
 from sluice.silver.modes import mode_of
 from sluice.silver.modes.base import Request
 from sluice.silver.plan import make_plan
 from sluice.silver.requests import return_of_a_correction, withdrawal
+from sluice.silver.route.commit import route
 from sluice.silver.tag.rows import TaggedRows
 
 # Edits are made under the lock, from quarantine as it is then.
@@ -69,7 +71,7 @@ def _into_bronze(run: Run, edits_of: EditsOf) -> Outcome:
         run.engine.warm()
         corrections = make_corrections(run, edits_of(run))
         tell_what_was_left(run, corrections)
-        trials = _rehearsed(run, corrections).trials if corrections.each and run.contract.gold else []
+        trials = _rehearsed(run, corrections).trials if corrections.each and run.lake.built_tables else []
         outcome = _stop_if_gold_would(run, trials, "Nothing was changed: the rows stay open.")
         if corrections.each and not outcome.stop:
             land_corrections(run.lake, run.ledger, run.author, corrections)
@@ -109,11 +111,16 @@ def reinstate(run: Run, name: str) -> Iterator[Outcome]:
     yield gold_layer(run)
 
 
-def dismiss(run: Run, reader: Reader, selection: Selection) -> list[Outcome]:
-    run.tell(
-        f"Dismissed {counted(dismiss_rows(run.lake, run.ledger, run.author, run.note, reader, selection), 'row')}."
-    )
-    return []
+def dismiss(run: Run, reader: Reader, selection: Selection) -> Iterator[Outcome]:
+    count = dismiss_rows(run.lake, run.ledger, run.author, run.note, reader, selection)
+    run.tell(f"Dismissed {counted(count, 'row')}.")
+    changes, accepted = run.contract.changes, run.ledger.in_state(State.ACCEPTED)
+    # The rival of a dismissed change may now enter silver, and a snapshot may now be known to lack a key.
+    if changes and (changes.snapshot or not all(each.bad_lines for each in accepted)):
+        run.lookups = kept_lookups(run.lake)
+        if all(each.tagged_with == run.rules_digest for each in accepted):
+            yield silver_layer(run, Request())
+            yield gold_layer(run)
 
 
 def _stop_if_gold_would(run: Run, trials: Sequence[Trial], untouched: str) -> Outcome:
@@ -177,20 +184,29 @@ class _Rehearsed:
 
 
 def _rehearsed(run: Run, corrections: Corrections) -> _Rehearsed:
-    """Corrections arrive last and take no row's key, so silver only gains those of their rows that pass."""
-    judgement = judge_plan(_tagged_outside_bronze(run, corrections), verdicts_if_stopped=True)
-    layout, still_bad = replace(run.lake.silver_layout, uri=run.scratch()), Counter[str]()
-    files = []
-    for correction in corrections.each:
-        name, rows = correction.delivery.delivery, correction.rows
-        for verdicts in map(read_parquet, judgement.verdicts.get(name, ())):
-            still_bad.update(pc.list_flatten(verdicts["reasons"]).to_pylist())
-            rows = rows.filter(pc.invert(pc.is_in(rows[LINE], verdicts[LINE].combine_chunks())))
-        files += write_files(layout, name, [rows])
-    silver = Silver(run, (), [correction.delivery for correction in corrections.each], files, layout.uri)
+    """They are tagged and routed as a run would do it, into scratch files."""
+    judgement, lake = judge_plan(_tagged_outside_bronze(run, corrections), verdicts_if_stopped=True), run.lake
+    routed, own = route(run, judgement, scratch := run.scratch()), {each.delivery.delivery for each in corrections.each}
+    still_bad = Counter[str]()
+    for verdicts in (read_parquet(file) for name in own for file in judgement.verdicts.get(name, ())):
+        still_bad.update(pc.list_flatten(verdicts["reasons"]).to_pylist())
+    stored = set(lake.quarantine.files())
+    before = {name: set(files) for name, files in lake.silver.files_by_partition().items()}
+    anew = [
+        e
+        for e in routed.tagged
+        if e.delivery in own or set(routed.silver.get(e.delivery, ())) != before.get(e.delivery, set())
+    ]
+    good = [file for each in anew for file in routed.silver.get(each.delivery, ())]
+    bad = [
+        Piece(name or "", f"{lake.quarantine.uri if file in stored else scratch}/{file.path}")
+        for name, files in routed.quarantine.items()
+        for file in files
+    ]
+    silver = Silver(run, {each.delivery for each in anew}, anew, good, scratch, bad)
     trials = try_tables(run, models_of(run), silver)
     gates = [result for results in judgement.gates.values() for result in results]
-    return _Rehearsed(sum(file.rows for file in files), dict(still_bad), gates, trials)
+    return _Rehearsed(sum(file.rows for file in good if file.partition in own), dict(still_bad), gates, trials)
 
 
 def _tagged_outside_bronze(run: Run, corrections: Corrections) -> TaggedRows:
@@ -202,7 +218,6 @@ def _tagged_outside_bronze(run: Run, corrections: Corrections) -> TaggedRows:
             Piece(name, f"{layout.uri}/{file.path}") for file in write_files(layout, name, [correction.rows])
         ]
         originals += filter(None, map(parse_id, correction.rows[CORRECTS].to_pylist()))
-    tagged = TaggedRows(run, make_plan(run, Request([each.delivery for each in corrections.each])), pieces)
     closing = [{DELIVERY: delivery, LINE: line, STATUS: RowStatus.REDRIVEN.value} for delivery, line in originals]
-    tagged.closed = pa.concat_tables([tagged.closed, pa.Table.from_pylist(closing, CLOSED)])
-    return tagged
+    plan = make_plan(run, Request([each.delivery for each in corrections.each]))
+    return TaggedRows(run, plan, pieces, [pa.Table.from_pylist(closing, CLOSED)])

@@ -1,7 +1,7 @@
 """How a run ended."""
 
 import json
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 from sluice.lakehouse.gates import GateResult
@@ -37,6 +37,8 @@ class Summary:
     held: list[Delivery] = field(default_factory=list)  # set aside before this run, and still so
     erased: dict[str, int] = field(default_factory=dict)
     periods: dict[str, "Summary"] = field(default_factory=dict)  # the runs of a backfill
+    feeds: dict[str, "Summary"] = field(default_factory=dict)  # those of a project
+    held_back_by: str | None = None  # the feed whose stop kept it from running
 
     @property
     def exit_code(self) -> int:
@@ -68,6 +70,8 @@ class Summary:
                 name: {"run_id": each.run_id, "status": each.status.value, "counts": vars(each.counts)}
                 for name, each in self.periods.items()
             },
+            **({"feeds": {name: each.as_json() for name, each in self.feeds.items()}} if self.feeds else {}),
+            **({"held_back_by": self.held_back_by} if self.held_back_by else {}),
         }
 
     @property
@@ -76,26 +80,38 @@ class Summary:
 
 
 def combined(periods: dict[str, Summary]) -> Summary:
-    """It ends as its worst run did, and has that run's id."""
     runs = list(periods.values())
-    order = (Status.UNCHANGED, Status.PUBLISHED, Status.ABORTED, Status.FAILED)
-    worst, last = max(reversed(runs), key=lambda each: order.index(each.status)), runs[-1]
-    stages = {name for each in runs for name in each.stage_seconds}
     spans = [each.versions for each in runs if each.versions]
+    return replace(
+        _together(periods),
+        versions={name: span | {"after": spans[-1][name]["after"]} for name, span in spans[0].items()} if spans else {},
+        read_back={name: totals for each in runs for name, totals in each.read_back.items()},
+        held=runs[-1].held,
+        periods=periods,
+    )
+
+
+def of_a_project(feeds: dict[str, Summary]) -> Summary:
+    return replace(_together(feeds), held=[delivery for each in feeds.values() for delivery in each.held], feeds=feeds)
+
+
+def _together(named: dict[str, Summary]) -> Summary:
+    """It ends as its worst run did, and has that run's id."""
+    runs, order = list(named.values()), (Status.UNCHANGED, Status.PUBLISHED, Status.ABORTED, Status.FAILED)
+    worst = max(reversed(runs), key=lambda each: (order.index(each.status), not each.held_back_by))
+    stages = {name for each in runs for name in each.stage_seconds}
     return Summary(
         worst.run_id,
         worst.status,
-        "\n".join(f"{name}: {each.message}" for name, each in periods.items() if each.message) or None,
+        "\n".join(f"{name}: {each.message}" for name, each in named.items() if each.message) or None,
         Counts(*map(sum, zip(*(astuple(each.counts) for each in runs), strict=True))),
         [gate for each in runs for gate in each.gates],
         [delivery for each in runs for delivery in each.deliveries],
-        {name: span | {"after": spans[-1][name]["after"]} for name, span in spans[0].items()} if spans else {},
-        {name: totals for each in runs for name, totals in each.read_back.items()},
-        {name: round(sum(each.stage_seconds.get(name, 0) for each in runs), 3) for name in sorted(stages)},
-        round(sum(each.seconds for each in runs), 3),
+        stage_seconds={
+            name: round(sum(each.stage_seconds.get(name, 0) for each in runs), 3) for name in sorted(stages)
+        },
+        seconds=round(sum(each.seconds for each in runs), 3),
         moves=[line for each in runs for line in each.moves],
-        held=last.held,
-        periods=periods,
     )
 
 

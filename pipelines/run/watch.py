@@ -17,6 +17,7 @@ from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.identity import current_user, new_run_id
 from sluice.lakehouse.ledger.runs import Command, Status
+from sluice.lakehouse.links import readable_links
 from sluice.lakehouse.storage import locate
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
@@ -114,7 +115,8 @@ class Watcher:
         lookups = [
             locate(given[n]) if n in given else beside(contract, each.path) for n, each in contract.lookups.items()
         ]
-        settings = contract.digest, find_files(lookups, must_exist=False)
+        linked = readable_links(Lake(self._options.lake, contract)).values()
+        settings = contract.digest, find_files(lookups, must_exist=False), [link.version for link in linked]
         is_due = self._retry_at is not None and now >= self._retry_at
         if self._done.issuperset(ready) and settings == self._done_with and not is_due:
             return None

@@ -28,6 +28,7 @@ class Draft:
     heading: list[str]
     settings: list[Entry] = field(default_factory=list)
     columns: list[Entry] = field(default_factory=list)
+    derive: list[Entry] = field(default_factory=list)
     rules: list[Entry] = field(default_factory=list)
     gates: list[Entry] = field(default_factory=list)
     gold: dict[str, Any] = field(default_factory=dict)
@@ -42,13 +43,14 @@ class Draft:
         yield from _entries([Entry("feed", self.feed), *self.settings], "")
         for name, about, entries in (
             ("columns", "A value that does not fit its type sends its row to quarantine.", self.columns),
+            ("derive", "Worked out for each row, before the rules.", self.derive),
             ("rules", "A row that fails a rule goes to quarantine. Remove a # to turn a rule on.", self.rules),
             ("gates", "Gates judge totals. Without `level: warn`, a failure stops the delivery.", self.gates),
         ):
             if entries:
                 yield from ("", _comment(about), f"{name}:", *_entries(entries, "  "))
         if self.gold:
-            yield from ("", _comment("Spark SQL over silver. It is published only if both sides of each recon agree."))
+            yield from ("", _comment("Spark SQL. It is published only if both sides of each recon agree."))
             yield from _block({"gold": self.gold}, "")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sluice.lakehouse.contract.model import name_key
+from sluice.lakehouse.contract.model import SILVER, name_key
 from sluice.pipelines.starter import meanings
 from sluice.pipelines.starter.names import in_sql, unused
 
@@ -17,7 +17,9 @@ def first_amount(types: Mapping[str, str]) -> str | None:
     return max(filter(meanings.is_money, amounts), key=meanings.worth_summing, default=None)
 
 
-def first_gold(types: Mapping[str, str], is_partitioned: bool, coded: Collection[str] = ()) -> dict[str, Any]:
+def first_gold(
+    types: Mapping[str, str], is_partitioned: bool, coded: Collection[str] = (), table: str = SILVER
+) -> dict[str, Any]:
     """`types` are those of the columns that gold may show. The `coded` ones hold currency codes."""
     time, amount = first_time(types), first_amount(types)
     day = time and (in_sql(time) if types[time] == "date" else f"to_date({in_sql(time)})")
@@ -27,12 +29,12 @@ def first_gold(types: Mapping[str, str], is_partitioned: bool, coded: Collection
     ]
     groups = [*([f"{day} as day"] if day else []), *map(in_sql, currencies if amount else [])]
     totals = ["count(*) as row_count"]
-    reconcile = {"recon.rows": {"gold": "sum(row_count)", "silver": "count(*)"}}
+    reconcile = {"recon.rows": {"gold": "sum(row_count)", table: "count(*)"}}
     if amount:
         total = in_sql(unused(f"sum_{amount}", set(map(name_key, types))))
         totals.append(f"sum({in_sql(amount)}) as {total}")
-        reconcile["recon.amount"] = {"gold": f"sum({total})", "silver": f"sum({in_sql(amount)})"}
-    lines = [f"select {', '.join([*groups, *totals])}", "from silver"]
+        reconcile["recon.amount"] = {"gold": f"sum({total})", table: f"sum({in_sql(amount)})"}
+    lines = [f"select {', '.join([*groups, *totals])}", f"from {table}"]
     lines += [f"group by {', '.join(str(at + 1) for at in range(len(groups)))}"] if groups else []
     partition = {"partition": {"column": "day", "from": day}} if day and is_partitioned else {}
     return {"daily" if day else "totals": {"sql": "\n".join(lines), **partition, "reconcile": reconcile}}

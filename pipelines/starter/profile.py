@@ -16,7 +16,7 @@ from sluice.pipelines.starter.trials import Trials, glance
 from sluice.pipelines.starter.types import Choice, Chooser
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Profile:
     name: str
     original: str

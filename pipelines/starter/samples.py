@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -39,10 +39,10 @@ class Sample:
         return key in self.values and is_text(self.values[key].type)
 
 
-def read_samples(path: str) -> list[Sample]:
+def read_samples(path: str, prepared: Callable[[Source], Source]) -> list[Sample]:
     """One, unless the file is a zip archive of several."""
     try:
-        return [_sample(f"{path}/{each.member}" if each.member else path, each) for each in open_sample(path)]
+        return [_sample(f"{path}/{each.member}" if each.member else path, prepared(each)) for each in open_sample(path)]
     except Unreadable as error:
         raise SluiceError(f"Cannot use {path} as a sample. {error}") from None
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.tables.lake import RowStatus
 from sluice.quarantine.queries import Selection
-from sluice.quarantine.table import RowStatus, parse_id
+from sluice.quarantine.table import parse_id
 
 Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 

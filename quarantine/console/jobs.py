@@ -54,7 +54,7 @@ def dismiss(feed: Feed, contract: Contract, order: Order) -> tuple[Summary, list
     _check(contract, order)
     options, notes = replace(feed.options, note=_note(order), lookups=None), _Notes()
 
-    def work(run: Run) -> list[Outcome]:
+    def work(run: Run) -> Iterator[Outcome]:
         reader = Reader.for_user(run.lake, "console dismiss", order.reveal)
         return stewarding.dismiss(run, reader, _chosen(reader, order))
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.reader.duckdb_reader import Reader
-from sluice.lakehouse.tables.lake import LINE, RESCUED, stored_name
+from sluice.lakehouse.tables.lake import LINE, RESCUED, STATUS, RowStatus, stored_name
 from sluice.quarantine import queries
 from sluice.quarantine.console.forms import Filter, Paging
 from sluice.quarantine.console.reasons import Reason, reason_named
-from sluice.quarantine.table import ID, SOURCE_FILE, STATUS, RowStatus
+from sluice.quarantine.table import ID, SOURCE_FILE
 
 _COLUMNS_IN_VIEW = 7
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sluice.lakehouse.contract.model import Contract, Rule
-from sluice.lakehouse.sql.text import mentioned
+from sluice.lakehouse.contract.references import CONFLICT, MISSING_KEY, MISSING_SEQUENCE
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,17 @@ def reason_named(contract: Contract, name: str) -> Reason:
     kind, _, path = name.partition(":")
     column = path.partition(".")[0]
     if rule := contract.rules.get(name):
-        return Reason(name, rule.expect or _short_form(rule), mentioned(rule.text, contract.columns))
+        return Reason(name, rule.expect or _short_form(rule), contract.sources_in(rule.text))
     if kind == "invalid_value" and column in contract.columns:
         return Reason(name, f"{column} converts exactly to {contract.columns[column].type}", [column])
-    if name in ("duplicate_key", "duplicate_row"):
-        return Reason(name, f"no other row has this {' and '.join(contract.key) or 'key'}", contract.key)
+    if step := next((step for step in contract.steps if step.reason == name), None):
+        return Reason(name, f"{step.sql} can be worked out", contract.sources_of([step.name]))
+    if name in ("duplicate_key", "duplicate_row", CONFLICT):
+        key = contract.row_key
+        return Reason(name, f"no other row has this {' and '.join(key) or 'key'}", contract.sources_of(key))
+    if contract.changes and name in (MISSING_KEY, MISSING_SEQUENCE):
+        names = contract.key if name == MISSING_KEY else contract.changes.order
+        return Reason(name, f"{' and '.join(names)} is not null", contract.sources_of(names))
     if name == "malformed_record":
         return Reason(name, "the line can be read as a record", [])
     return Reason(name, "(no longer in the contract)", [])
@@ -36,4 +42,4 @@ def _short_form(rule: Rule) -> str:
         rule.max is not None and f"is at most {rule.max}",
         rule.pattern is not None and f"matches {rule.pattern}",
     ]
-    return f"{rule.column} {' and '.join(part for part in parts if isinstance(part, str))}"
+    return f"{rule.text} {' and '.join(part for part in parts if isinstance(part, str))}"

@@ -41,7 +41,7 @@ def check_coverage(tagged: TaggedRows, group: Group) -> list[GateResult]:
     arriving = [each for each in tagged.plan.arriving if each.delivery in files]
     scope, zone = tagged.plan.mode.scope_of(group), run.contract.columns[spec.column].zone
     strays = list(_from_another_period(run, period, zone, arriving, by_hour, scope))
-    return strays if spec.overlap or run.contract.key else [*strays, *_given_twice(run, files, by_hour, scope)]
+    return strays if spec.overlap or run.contract.row_key else [*strays, *_given_twice(run, files, by_hour, scope)]
 
 
 def _from_another_period(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract, Gate
+from sluice.lakehouse.contract.model import DELETED, TAG_COLUMNS, Contract, Gate
 from sluice.lakehouse.engines.queries import RowsFailed, measure, totals
 from sluice.lakehouse.gates import GateResult
 from sluice.lakehouse.reader.dialect import as_duckdb
@@ -14,13 +14,13 @@ from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.marks import Marks
 from sluice.lakehouse.sql.text import bind_period, is_in, literal, mentioned, quoted
-from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED
+from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED, RowStatus
 from sluice.lakehouse.wording import counted, first_of
-from sluice.quarantine.table import RowStatus
 from sluice.silver.gates.coverage import check_coverage
 from sluice.silver.modes.base import Group, LoadMode
+from sluice.silver.tag.codes import known_flag, with_known_codes
 from sluice.silver.tag.rows import CLOSED_AS, TaggedRows
-from sluice.silver.tag.rules import IS_BLANKED, known_flag, with_known_codes
+from sluice.silver.tag.rules import IS_BLANKED
 
 _GROUP, _UNBLANKED = "_group", "#rows"
 Observed = dict[str, dict[str, Any]]  # by group and gate
@@ -36,12 +36,12 @@ def judge_input(tagged: TaggedRows) -> dict[str, list[GateResult]]:
         for gates in (plain, sparing and sparing | {_UNBLANKED: Gate(measure="count(*)", min=Decimal(0))}):
             for group_name, found in _observe_or_fail(tagged, together, gates).items():
                 observed[group_name] |= found
-    results, marks = {}, _marks(run.contract)
+    results, marks, inputs = {}, _marks(run.contract), run.inputs(run.lookups_of(run.contract.gates.values()))
     for group in groups:
         waived = {name for member in group.members for name in member.waived} if not group.is_new else set()
         scope = mode.scope_of(group)
         results[group.name] = check_coverage(tagged, group) + [
-            _advised(run, group, gate, run.judge(name, gate, observed[group.name][name], scope, marks, waived))
+            _advised(run, group, gate, run.judge(name, gate, observed[group.name][name], scope, marks, inputs, waived))
             for name, gate in run.contract.gates.items()
             if _applies(mode, gate, group)
             if name in plain or observed[group.name][_UNBLANKED] or not any(each.rows for each in group.members)
@@ -50,8 +50,8 @@ def judge_input(tagged: TaggedRows) -> dict[str, list[GateResult]]:
 
 
 def _marks(contract: Contract) -> Marks:
-    tags = dict.fromkeys((*TAG_COLUMNS, DELIVERY, LINE), False) | {RESCUED: bool(contract.sensitive)}
-    return Marks.of({name: column.sensitive for name, column in contract.columns.items()} | tags)
+    tags = dict.fromkeys((*TAG_COLUMNS, DELIVERY, LINE, DELETED), False) | {RESCUED: bool(contract.sensitive)}
+    return Marks.of({name: column.sensitive for name, column in contract.silver_columns.items()} | tags)
 
 
 def _applies(mode: LoadMode, gate: Gate, group: Group) -> bool:
@@ -85,7 +85,7 @@ def _observe(tagged: TaggedRows, groups: Sequence[Group], gates: Mapping[str, Ga
     period = tagged.run.period_named(members[0].period)
     places = {name: contract.place("gates", name) for name in gates}
     measures = {places[name]: bind_period(_measure(gate), period) for name, gate in gates.items()}
-    columns = {name for gate in gates.values() for name in mentioned(gate.text, contract.columns)}
+    columns = {name for gate in gates.values() for name in mentioned(gate.text, contract.silver_columns)}
     # A correction stands in for its original.
     rows = tagged.frame(members, columns).where(f"not ({CLOSED_AS} <=> '{RowStatus.REDRIVEN}')")
     if _UNBLANKED in gates or mentioned(" ".join(gate.text for gate in gates.values()), tagged.run.blanked_columns):
@@ -105,7 +105,8 @@ def _observe(tagged: TaggedRows, groups: Sequence[Group], gates: Mapping[str, Ga
 
 
 def _measure(gate: Gate) -> str:
-    return gate.measure or f"count(distinct case when {known_flag(gate)} is null then {quoted(gate.text)} end)"
+    unknown = (f"case when {known_flag(gate)} is null then {quoted(name)} end" for name in gate.columns)
+    return gate.measure or f"count(distinct {', '.join(unknown)})"
 
 
 def _advised(run: Run, group: Group, gate: Gate, result: GateResult) -> GateResult:
@@ -114,7 +115,7 @@ def _advised(run: Run, group: Group, gate: Gate, result: GateResult) -> GateResu
     files = [member for member in group.members if not member.parent]
     sizes = [f"{member.label}: {counted(member.rows or 0, 'row')}" for member in files]
     lines = first_of(sizes, 12) if len(files) > 1 and result.stops else []
-    if gate.reads_tags:
+    if gate.reads_tags or mentioned(gate.text, [step.name for step in run.contract.steps]):
         period = ["--period", group.name] if group.members[0].period else []
         command = run.command_line("check", *period, "--files", *dict.fromkeys(member.where for member in files))
     else:
@@ -127,7 +128,9 @@ def _offending_rows(run: Run, group: Group, gate: Gate) -> str:
     rows = f"select * from bronze where {is_in(DELIVERY, names)}"
     text = bind_period(gate.text.strip(), run.period_named(group.members[0].period))
     if gate.lookup:
-        rows += f" and {text} not in (select {run.contract.lookups[gate.lookup].key} from {gate.lookup})"
+        rows += (
+            f" and ({text}) not in (select {', '.join(run.contract.all_lookups[gate.lookup].keys)} from {gate.lookup})"
+        )
     elif extreme := re.fullmatch(r"(min|max)\((\w+)\)", text, re.IGNORECASE):
         rows += f" order by {extreme[2]} {'desc' if extreme[1].lower() == 'max' else 'asc'} nulls last"
     elif counted := re.fullmatch(r"count_if(\(.*?\))(\s*/\s*count\(\*\))?", text, re.IGNORECASE | re.DOTALL):

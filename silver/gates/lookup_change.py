@@ -24,6 +24,8 @@ def check_lookups(run: Run, judgement: Judgement) -> list[GateResult]:
     )
     for delivery in (each for each in judgement.plan.to_tag if each.state is State.ACCEPTED):
         changed = _changed_for(run, delivery, kept)
+        if judgement.plan.is_relinked and delivery.tagged_with == run.rules_digest:
+            changed += (link.name for link in run.links_of_rules)
         rules = [name for name, rule in run.contract.rules.items() if mentioned(f"{rule.text}\n{rule.lookup}", changed)]
         if not (rules and (verdicts := judgement.verdicts.get(delivery.delivery))):
             continue
@@ -38,6 +40,11 @@ def check_lookups(run: Run, judgement: Judgement) -> list[GateResult]:
     if not leaving:
         return []
     advice = f"The lookup {', '.join(sorted(blamed))} changed. If it is cut short or lacks older keys, mend it."
+    if blamed <= run.contract.links.keys():
+        advice = (
+            f"Rows have left {', '.join(run.links[name].address for name in sorted(blamed))}, or changed there. "
+            "If a key that was deleted is to stay known, look it up in that feed's history."
+        )
     expected = "no published row to fail a changed lookup"
     return [
         GateResult(LOOKUP_CHANGE, Level.CRITICAL, False, leaving, expected, None, LOOKUP_CHANGE in run.waivers, advice)

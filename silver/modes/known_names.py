@@ -42,7 +42,7 @@ class KnownNames:
             self._hold(new, earlier, _unclear(evidence))
 
     def _meaning(self, kinship: Kinship, earlier: Delivery, new: Delivery) -> SameName | None:
-        had_no_keys = self._run.contract.key and kinship is Kinship.OTHER_ROWS
+        had_no_keys = self._run.contract.row_key and kinship is Kinship.OTHER_ROWS
         proven = _PROVEN.get(Kinship.OTHER_KEYS if had_no_keys else kinship)
         meaning = self._stated or proven
         if earlier.where == new.where:
@@ -123,7 +123,7 @@ class KnownNames:
 
     def _add(self, new: Delivery) -> None:
         newer = [each for each in self._currents(new) if each.last_seen > new.last_seen]
-        if newer and not (self._stated or self._run.contract.key):
+        if newer and not (self._stated or self._run.contract.row_key):
             self._hold(new, newer[-1], "That one came later, and may have been sent in its place.")
         else:
             self._propose(new, None)
@@ -168,7 +168,7 @@ class KnownNames:
                 continue
             evidence = None if self._stated is SameName.REPLACES else self._rows.weigh(earlier, new)
             kinship, is_in_doubt = evidence.kinship if evidence else Kinship.CORRECTS, SAME_NAME in earlier.stopped_by
-            has_no_keys = self._run.contract.key and kinship is Kinship.OTHER_ROWS and earlier.rows
+            has_no_keys = self._run.contract.row_key and kinship is Kinship.OTHER_ROWS and earlier.rows
             if kinship in (Kinship.GREW, Kinship.CORRECTS) or (
                 not is_in_doubt and (has_no_keys or (kinship is Kinship.OVERLAPS and self._stated is None))
             ):

@@ -46,7 +46,7 @@ class Moves:
     def _is_a_backup(self, old: Delivery, copy: Sight) -> bool:
         """The file itself went on growing. Without a key, its first rows would count twice."""
         new = self._arrivals.delivery_at(old.where)
-        if self._run.contract.key or not (new and new.rows and old.is_current and new.delivery in self._landed):
+        if self._run.contract.row_key or not (new and new.rows and old.is_current and new.delivery in self._landed):
             return False
         is_like_it = old.is_in_cells or new.first_row == old.first_row or new.rows == old.skips + (old.rows or 0)
         evidence = self._rows.weigh(old, new) if is_like_it else None

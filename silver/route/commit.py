@@ -10,14 +10,14 @@ from sluice.lakehouse.contract.model import digest_of
 from sluice.lakehouse.gates import GateResult, GateScope, ScopeKind, reconcile
 from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.data_files import DataFile, Layout
-from sluice.lakehouse.tables.lake import DELIVERY, Lake
+from sluice.lakehouse.tables.data_files import DataFile
+from sluice.lakehouse.tables.lake import DELIVERY, Lake, RowStatus
 from sluice.lakehouse.tables.pieces import Piece
-from sluice.lakehouse.tables.table import Author, Table
 from sluice.quarantine.closed import CLOSED
-from sluice.quarantine.table import Closing, RowStatus, close_rows, layout_of
+from sluice.quarantine.table import Closing, close_rows, layout_of
 from sluice.silver.gates.judgement import Judgement
 from sluice.silver.plan import Plan
+from sluice.silver.route.additions import additions_of
 from sluice.silver.route.labels import Labelling, Labels, label
 from sluice.silver.route.split import Copy, Split, can_be_copied, route_piece
 from sluice.silver.tag.rows import bronze_pieces
@@ -35,40 +35,46 @@ class Routed:
     tagged: list[Delivery]  # with their new counts
 
 
-def route(run: Run, judgement: Judgement) -> Routed:
+def route(run: Run, judgement: Judgement, scratch: str | None = None) -> Routed:
+    """For a dry run, the new files are written under `scratch`."""
     plan, lake, layout = judgement.plan, run.lake, layout_of(run.lake)
+    layouts = [replace(each, uri=scratch or each.uri) for each in (lake.silver_layout, layout)]
     silver, quarantine = lake.silver.files_by_partition(), lake.quarantine.files_by_partition()
     # Under new columns, the rows of deliveries that left are written again as well.
     is_reshaped = not lake.quarantine.has_shape(layout)
     gone = [run.ledger.deliveries[name] for name in quarantine if name and name not in plan.current and is_reshaped]
-    pieces = bronze_pieces(lake.bronze, [each.delivery for each in (*plan.to_tag, *gone)])
-    labels = _labels(run, judgement, pieces)
+    pieces = bronze_pieces(lake.bronze, [each.delivery for each in gone])
+    pieces |= {each.delivery: judgement.pieces[each.delivery] for each in plan.to_tag}
+    labels, additions = _labels(run, judgement, pieces), additions_of(run, plan.to_tag, pieces, judgement.derived)
 
     tasks: list[Split | Copy] = []
     tagged = []
     for delivery in (*plan.to_tag, *gone):
         name, found = delivery.delivery, labels[delivery.delivery]
-        bad_lines = digest_of(run.contract.reading_digest, found.lines_digest)
+        bad_lines = digest_of(run.contract.reading_digest, found.lines_digest, *run.contract.shaping)
         if name in plan.current:
-            tagged.append(replace(delivery, duplicates=found.duplicates, bad_lines=bad_lines))
+            tagged.append(
+                replace(delivery, duplicates=found.duplicates, conflicts=found.conflicts, bad_lines=bad_lines)
+            )
         keeps_silver = name not in plan.current or (bad_lines == delivery.bad_lines and name in silver)
         if keeps_silver and found.are_as_before and not is_reshaped:
             continue
         quarantine.pop(name, None)
         if not keeps_silver:
             silver.pop(name, None)
-        if not found.count and pieces[name] and can_be_copied(pieces[name][0]) and not keeps_silver:
-            tasks.append(Copy(pieces[name][0], lake.silver_layout))
+        is_whole = not (found.count or keeps_silver or additions[name])
+        if is_whole and pieces[name] and can_be_copied(pieces[name][0]):
+            tasks.append(Copy(pieces[name][0], layouts[0]))
         else:
-            tasks += [
-                Split(p, found.files, delivery.path, lake.silver_layout, layout, not keeps_silver) for p in pieces[name]
-            ]
+            own = layouts[0], layouts[1], not keeps_silver, run.contract.arrow_schema, additions[name]
+            tasks += (Split(piece, found.files, delivery.path, *own) for piece in pieces[name])
     for good, bad in run.engine.each(route_piece, tasks):
         for table, files in ((silver, good), (quarantine, bad)):
             for file in files:
                 table.setdefault(file.partition, []).append(file)
 
-    _close_leaving(run, plan, quarantine)
+    if not scratch:
+        _close_leaving(run, plan, quarantine)
     silver = {name: files for name, files in silver.items() if name in plan.current}
     counted = [replace(d, good=_rows(silver, d), quarantined=_rows(quarantine, d)) for d in tagged]
     return Routed(silver, quarantine, counted)
@@ -123,12 +129,12 @@ def accounted(lake: Lake, plan: Plan, routed: Routed) -> GateResult:
     return reconcile(ACCOUNTED, sum(written.values()), sum(_rows(bronze, each) for each in involved.values()))
 
 
-def commit_routed(lake: Lake, author: Author, routed: Routed) -> None:
-    _replace_files(author, lake.quarantine, layout_of(lake), routed.quarantine)
-    _replace_files(author, lake.silver, lake.silver_layout, routed.silver)
-
-
-def _replace_files(author: Author, table: Table, layout: Layout, wanted: Files) -> None:
-    files = [file for partition in wanted.values() for file in partition]
-    if not table.has_shape(layout) or {file.path for file in files} != {file.path for file in table.files()}:
-        table.commit(author, layout, files, table.files())
+def commit_routed(run: Run, routed: Routed) -> None:
+    lake, facts = run.lake, {name: value for link in run.links_of_rules for name, value in link.facts.items()}
+    for table, layout, wanted in (
+        (lake.quarantine, layout_of(lake), routed.quarantine),
+        (lake.silver, lake.silver_layout, routed.silver),
+    ):
+        files = [file for partition in wanted.values() for file in partition]
+        if not table.has_shape(layout) or {file.path for file in files} != {file.path for file in table.files()}:
+            table.commit(run.author, layout, files, table.files(), facts)

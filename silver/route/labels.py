@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.lakehouse.contract.references import CONFLICT
 from sluice.lakehouse.tables.arrays import flat, only_where
 from sluice.lakehouse.tables.data_files import Layout, read_parquet, write_files
-from sluice.lakehouse.tables.lake import LINE
+from sluice.lakehouse.tables.lake import LINE, STATUS, RowStatus
 from sluice.lakehouse.tables.pieces import Piece, read_piece
-from sluice.quarantine.table import CLOSURE, QUARANTINED_AT, RUN_ID, STATUS, RowStatus
+from sluice.quarantine.table import CLOSURE, QUARANTINED_AT, RUN_ID
 
 _VERDICT = pa.schema([(LINE, pa.int64()), ("reasons", pa.list_(pa.string()))])
 _FIRST_SEEN = pa.schema([(RUN_ID, pa.string()), (QUARANTINED_AT, pa.timestamp("us", "UTC"))])
@@ -36,12 +37,13 @@ class Labels:
     files: list[str]
     count: int
     duplicates: int
+    conflicts: int
     lines_digest: str
     are_as_before: bool
 
     @staticmethod
     def none() -> "Labels":
-        return Labels([], 0, 0, hashlib.sha256().hexdigest(), True)
+        return Labels([], 0, 0, 0, hashlib.sha256().hexdigest(), True)
 
 
 def label(task: Labelling) -> Labels:
@@ -53,10 +55,12 @@ def label(task: Labelling) -> Labels:
         labels = labels.filter(pc.is_in(labels[LINE], pa.chunked_array(lines, pa.int64()).combine_chunks()))
     layout = Layout(task.scratch, LABELS)
     reasons = pc.list_flatten(labels["reasons"])
+    of_open_rows = pc.list_flatten(labels["reasons"].filter(pc.equal(labels[STATUS], RowStatus.OPEN.value)))
     return Labels(
         [f"{layout.uri}/{file.path}" for file in write_files(layout, None, [labels])],
         labels.num_rows,
         flat(pc.is_in(reasons, pa.array(["duplicate_row", "duplicate_key"]))).true_count,
+        flat(pc.equal(of_open_rows, CONFLICT)).true_count,
         hashlib.sha256(labels[LINE].to_numpy().tobytes()).hexdigest(),
         labels.equals(earlier),
     )

@@ -1,4 +1,4 @@
-"""Splitting bronze rows between silver and quarantine by their lines. No value passes through an engine here."""
+"""Splitting bronze rows between silver and quarantine by their lines. Only derived values come from an engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from sluice.lakehouse.tables.data_files import DataFile, FileWriter, Layout, cop
 from sluice.lakehouse.tables.lake import CORRECTS, LINE, RESCUED, stored_name
 from sluice.lakehouse.tables.pieces import Piece, read_piece
 from sluice.quarantine.table import ID, SOURCE_FILE, id_prefix
+from sluice.silver.route.additions import Additions
 from sluice.silver.route.labels import read_labels
 
 _FEW_ROWS = 64
@@ -25,15 +26,18 @@ class Split:
     silver: Layout
     quarantine: Layout
     writes_silver: bool
+    columns: pa.Schema  # those that arrive
+    additions: Additions
 
 
 def split(task: Split) -> tuple[list[DataFile], list[DataFile]]:
-    piece, columns = task.piece, task.silver.file_schema
+    piece, columns = task.piece, task.columns
     share = f"{digest_in_name(piece.uri)}.{piece.groups[0] if piece.groups else 0}"
     good, bad = FileWriter(task.silver, piece.delivery, share), FileWriter(task.quarantine, piece.delivery, share)
     labels = read_labels(task.labels)
     bad_lines = labels[LINE].to_numpy()
     own = [(LINE, pa.int64()), *([(RESCUED, pa.string()), (CORRECTS, pa.string())] if len(bad_lines) else [])]
+    shaped = task.additions.for_a_piece(piece, task.silver.file_schema) if task.writes_silver else None
     for rows in read_piece(piece, pa.schema([*columns, *own])):
         lines = rows[LINE].to_numpy()
         first, last = np.searchsorted(bad_lines, [lines.min(), lines.max() + 1])
@@ -41,8 +45,8 @@ def split(task: Split) -> tuple[list[DataFile], list[DataFile]]:
         positions = np.searchsorted(lines, bad_lines[first:last])
         if not np.array_equal(lines[positions], bad_lines[first:last]):
             raise SluiceError(f"{piece.uri} does not hold the lines that were tagged. Run `sluice audit verify`.")
-        if task.writes_silver:
-            good.write(_without(rows, positions))
+        if shaped:
+            good.write(shaped(_without(rows, positions)))
         if len(positions):
             bad.write(_quarantined(rows.take(positions), labels.slice(first, last - first), task))
     return good.close(), bad.close()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.lakehouse.derive import sources_of_steps
 from sluice.lakehouse.engines.base import ddl
 from sluice.lakehouse.engines.workarounds import with_small
 from sluice.lakehouse.ledger.contracts import kept_contracts
@@ -17,12 +18,10 @@ from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.text import mentioned, quoted
 from sluice.lakehouse.tables.data_files import Layout, write_files
-from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED
-from sluice.lakehouse.tables.lookups import lookup_frames
+from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED, STATUS
 from sluice.lakehouse.tables.pieces import Piece, pieces_of
 from sluice.lakehouse.tables.table import Table
 from sluice.quarantine.closed import closed_rows, reasons_of_blanked_rows
-from sluice.quarantine.table import STATUS
 from sluice.silver.plan import Plan
 from sluice.silver.tag.rules import REASONS_BEFORE, tag
 
@@ -33,14 +32,25 @@ CLOSED_AS = "_closed_as"
 
 
 class TaggedRows:
-    def __init__(self, run: Run, plan: Plan, elsewhere: Mapping[str, list[Piece]] | None = None) -> None:
-        """`elsewhere` holds deliveries that are not in bronze, for a dry run."""
-        self.run, self.plan, self.lookups = run, plan, lookup_frames(run.engine, run.lookups)
-        involved = plan.involved
-        self.pieces = {**bronze_pieces(run.lake.bronze, involved), **(elsewhere or {})}
-        self.closed = closed_rows(run.lake, run.ledger, list(involved.values()), plan.current.values())
+    def __init__(
+        self, run: Run, plan: Plan, elsewhere: Mapping[str, list[Piece]] | None = None, closing: Sequence[pa.Table] = ()
+    ) -> None:
+        """For a dry run, `elsewhere` holds corrections that are not in bronze, and `closing` their originals."""
+        self.run, self._elsewhere = run, elsewhere or {}
+        self.lookups = run.lookup_frames(run.lookups_of([*run.contract.rules.values(), *run.contract.gates.values()]))
+        self._closing = closing
+        self.follow(plan)
         self.repeats: DataFrame | None = None
         self.raising: dict[str, str] | None = None  # None until the rules have been searched for errors
+
+    def follow(self, plan: Plan) -> None:
+        run, self.plan = self.run, plan
+        self.pieces = {**bronze_pieces(run.lake.bronze, plan.involved), **self._elsewhere}
+        in_bronze = (each for each in plan.current.values() if each.delivery not in self._elsewhere)
+        closed = closed_rows(run.lake, run.ledger, list(plan.involved.values()), in_bronze)
+        self.closed = pa.concat_tables([closed, *self._closing])
+        for cache in ("_closed", "_reasons_before"):
+            self.__dict__.pop(cache, None)
 
     def untagged(self, deliveries: Sequence[Delivery], columns: Collection[str]) -> DataFrame:
         declared = [field for field in self.run.contract.arrow_schema if field.name in columns]
@@ -50,10 +60,9 @@ class TaggedRows:
     def frame(self, deliveries: Sequence[Delivery], columns: Collection[str] = ()) -> DataFrame:
         """With `_closed_as`, which is null unless a steward has dealt with the row."""
         contract = self.run.contract
-        needed = {
-            *columns,
-            *(name for rule in contract.rules.values() for name in mentioned(rule.text, contract.columns)),
-        }
+        read = (name for rule in contract.rules.values() for name in mentioned(rule.text, contract.silver_columns))
+        of_changes = [*contract.key, *contract.row_key] if contract.changes else []
+        needed = contract.sources_of([*columns, *read, *of_changes]) + sources_of_steps(contract.steps)
         by_period: dict[str | None, list[Delivery]] = defaultdict(list)
         for delivery in deliveries:
             by_period[delivery.period].append(delivery)
@@ -78,7 +87,9 @@ class TaggedRows:
 
     @functools.cached_property
     def _reasons_before(self) -> DataFrame | None:
-        if not any(mentioned(rule.text, self.run.blanked_columns) for rule in self.run.contract.rules.values()):
+        contract = self.run.contract
+        texts = [*(rule.text for rule in contract.rules.values()), *(step.sql for step in contract.steps)]
+        if not any(mentioned(text, self.run.blanked_columns) for text in texts):
             return None
         rows = reasons_of_blanked_rows(self.run.lake, self.plan.involved)
         for old, new in _renamed_rules(self.run).items() if rows.num_rows else ():

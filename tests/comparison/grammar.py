@@ -163,7 +163,8 @@ timestamp_seconds({I}); timestamp_millis({I}); timestamp_micros({I}); cast({I} a
     "A": """
 split({S}, {splitter}); split({S}, {splitter}, 2); array({S}, {S}); array_distinct({A}); array_compact({A})
 array_sort({A}); sort_array({A}); sort_array({A}, false); reverse({A}); concat({A}, {A}); filter({A}, e -> e > {S})
-transform({A}, e -> concat(e, {S})); regexp_extract_all({S}, '(\\\\d)', 1)
+transform({A}, e -> concat(e, {S})); array(aggregate({A}, '', (s, e) -> concat(s, e)))
+array(cast(reduce({A}, 0, (n, e) -> n + length(e)) as string)); regexp_extract_all({S}, '(\\\\d)', 1)
 """,
 }
 # Sail is not shown to be right on these, and people do write them.

@@ -1,5 +1,6 @@
 """The shared set: what runs on Sail gives the same tables on Spark."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -12,7 +13,8 @@ from tests.bronze.test_nested import WHOLE, as_jsonl, line, order
 from tests.engines.twins import BIN, assert_same_tables, spark_environment, submit, twin
 from tests.erasure.search import found_under
 from tests.erasure.shop import ANN, ERASE, HEAD, VALUES, busy_shop
-from tests.feeds import SLUICE, Feed, payments_csv, process, sluice
+from tests.feeds import SLUICE, Feed, Project, payments_csv, process, sluice
+from tests.pipelines.test_projects import shop, shop_by_duckdb
 from tests.pipelines.test_real_files import YELLOW
 
 pytestmark = pytest.mark.spark
@@ -170,3 +172,20 @@ def test_nested_columns_give_the_same_tables_on_both_engines(tmp_path):
     assert_same_tables(on_sail, on_spark)
     assert on_spark.table("quarantine").num_rows == 4
     on_sail("audit verify", "--engine", "spark")
+
+
+def test_the_shop_through_a_submit_for_each_layer_equals_sail_and_an_independent_query(tmp_path):
+    on_sail, on_spark = shop(tmp_path), Project(tmp_path, {})
+    on_spark.lake = tmp_path / "spark"
+    late = [path.rename(path.with_suffix(f"{path.suffix}.part")) for path in tmp_path.glob("landing/*/*-03-13.*")]
+    for name, layer in itertools.product(("customers", "orders", "refunds"), ("bronze", "silver", "gold")):
+        assert submit(f"{layer}_job.py", *on_spark[name].arguments("")).status == "published"
+    on_sail("run")
+    for path in late:
+        path.rename(path.with_suffix(""))
+    on_sail("run")
+    on_spark("run", *SPARK)
+    for one, other in zip(on_sail.feeds, on_spark.feeds, strict=True):
+        assert_same_tables(one, other)
+    assert sorted(on_spark["refunds"].rows("gold/net_revenue")) == sorted(shop_by_duckdb(tmp_path / "landing"))
+    on_sail["refunds"]("audit verify", *SPARK)

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from sluice.lakehouse.tables.table import Table
+from tests.feeds import Project
 
 LONG = bool(os.environ.get("SLUICE_LONG_TESTS"))
 
@@ -36,6 +37,8 @@ def crash_at(point):
 
 def contents(feed):
     """Every row of the data tables, without the columns that say when and by which run."""
+    if isinstance(feed, Project):
+        return list(map(contents, feed.feeds))
     found = {}
     for log in sorted(feed.root.rglob("_delta_log")):
         name = str(log.parent.relative_to(feed.root))

@@ -10,6 +10,7 @@ import pytest
 from tests.erasure.search import found_under
 from tests.feeds import SLUICE, payments_csv, revenue
 from tests.promises.crashing import LONG, contents, crash_at
+from tests.promises.linked import email, land_customers, land_orders, land_refunds, linked_feeds
 
 NOTE = ("--note", "why")
 CARD = "4111222233334444"
@@ -104,6 +105,7 @@ def rewinder(feed):
 
 
 def check_every_commit_point(feed, command, *more):
+    """`feed` may be a project."""
     rewind = rewinder(feed)
     feed(*command, *more)
     clean = contents(feed)
@@ -115,8 +117,8 @@ def check_every_commit_point(feed, command, *more):
             break
         feed(*command, *more)
         assert contents(feed) == clean, f"after a crash at point {point}, in {passed[-1]}"
-        assert command[0] != "erase" or not found_under(feed.lake, [CARD])
-        assert "running" not in feed.column("ledger/runs", "status")
+        assert command[0] != "erase" or not found_under(feed.lake, [CARD, email(1)])
+        assert all("running" not in each.column("ledger/runs", "status") for each in getattr(feed, "feeds", [feed]))
         feed("audit verify")
     return point
 
@@ -127,6 +129,31 @@ def check_every_commit_point(feed, command, *more):
 )
 def test_a_rerun_after_a_crash_at_any_commit_equals_a_clean_run(payments, scenario):
     assert check_every_commit_point(payments, scenario(payments)) >= 8
+
+
+def linked(folder):
+    project = linked_feeds(folder)
+    land_orders(project, "1.jsonl", [(1, 1, "I", 1, 2, 1), (2, 1, "I", 2, 2, 1), (2, 2, "U", 2, 6, "x")])
+    land_customers(project, "day1.csv", [(1, 1, "a"), (2, 1, "a"), (3, 1, "a")])
+    land_refunds(project, "1.csv", [(1, 1, 2), (2, 3, 1)])
+    project("run")
+    return project
+
+
+def later_changes_and_a_snapshot(project):
+    land_orders(project, "2.jsonl", [(3, 1, "I", 1, 6, 1), (1, 4, "U", 1, 6, 2), (2, 1, "I", 2, 2, 7)])
+    land_customers(project, "day3.csv", [(1, 3, "b"), (2, 3, "?")])
+    return ("run",)
+
+
+def erasure_in_a_feed_that_is_read(project):
+    return "erase", "--subject", f"email={email(1)}", *NOTE
+
+
+@pytest.mark.parametrize("scenario", [later_changes_and_a_snapshot, erasure_in_a_feed_that_is_read])
+def test_linked_feeds_survive_a_crash_at_any_commit(tmp_path, scenario):
+    project = linked(tmp_path)
+    assert check_every_commit_point(project, scenario(project)) >= 30
 
 
 def test_an_erasure_survives_a_crash_at_any_commit(payments):

@@ -23,7 +23,7 @@ functions = Functions("""
 array_join(array<string>, string) -> string
 array_join(array<string>, string, string) -> string = case when @2 is not null then array_join(@0, @1, @2) end
 """)
-LAMBDA = "(@0 -> @1)"
+LAMBDA, LAMBDA_OF_TWO = "(@0 -> @1)", "((@0, @1) -> @2)"
 MAP = "map"
 _DAILY, _MONTHLY = ("interval day", MICROS["day"]), ("interval month", 1)
 
@@ -126,6 +126,14 @@ def transform(value: Expr, function: Expr) -> Expr:
 def kept(value: Expr, function: Expr) -> Expr:
     value, item, test = _lambda(value, function)
     return Call(value.type, f"filter({opaque('@0')}, @1 -> coalesce(@2, false))", (value, item, condition(test)))
+
+
+@functions.named("aggregate reduce")
+def folded(value: Expr, start: Expr, function: Expr) -> Expr:
+    if function.form != LAMBDA_OF_TWO or not start.type == function.type == function.args[0].type or start.type.items:
+        raise Unsupported(f"a start of type {start.type} and steps of type {function.type}")
+    form = f"aggregate({opaque('@0')}, cast(@1 as {start.type}), (@2, @3) -> cast(@4 as {start.type}))"
+    return Call(start.type, form, (value, start, *function.args))
 
 
 def _quantified(decisive: bool, value: Expr, function: Expr) -> Expr:

@@ -60,13 +60,17 @@ def prove(arguments: Namespace) -> int:
 
 
 def verify(arguments: Namespace) -> int:
-    from sluice.pipelines.audit.verify import verify
+    from sluice.pipelines.audit.verify import Check, verify
     from sluice.pipelines.cli.commands.running import options_of
+    from sluice.pipelines.run.project import Project, is_a_project, load_project
     from sluice.pipelines.run.runner import rehearsal
 
-    with rehearsal(load_contract(arguments.contract), options_of(arguments), Terminal()) as run:
-        checks = verify(run)
-    problems = [problem for check in checks for problem in check.problems]
+    is_one, checks = not is_a_project(arguments.contract), list[Check]()
+    project = Project([load_contract(arguments.contract)]) if is_one else load_project(arguments.contract)
+    for contract in project.contracts:
+        with rehearsal(contract, options_of(arguments), Terminal()) as run:
+            checks += (each if is_one else each.of_the_feed(contract.feed) for each in verify(run))
+    problems = [*project.problems, *(problem for check in checks for problem in check.problems)]
     if arguments.json:
         print_json({"passed": not problems, "checks": list(map(asdict, checks))})
     else:
@@ -76,7 +80,8 @@ def verify(arguments: Namespace) -> int:
 
 
 def trace(arguments: Namespace) -> int:
-    from sluice.pipelines.audit.trace import trace_gold, trace_row
+    from sluice.pipelines.audit.trace import trace_row
+    from sluice.pipelines.audit.trace_gold import trace_gold
 
     if bool(arguments.values) == bool(arguments.gold) or bool(arguments.gold) != bool(arguments.where):
         raise SluiceError("Give a key or a quarantine id, or else --gold TABLE with --where SQL.")

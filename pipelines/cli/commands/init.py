@@ -22,6 +22,8 @@ _STDOUT = "-"
 def init(arguments: Namespace) -> int:
     _check(arguments)
     terminal, places = Terminal(), [locate(place) for place in arguments.files]
+    if arguments.example == "shop":
+        return _shop(arguments)
     if arguments.example:
         feed = arguments.feed or arguments.example
         text = resources.files("sluice.conf").joinpath(f"{arguments.example}.yaml").read_text("utf-8")
@@ -41,6 +43,21 @@ def init(arguments: Namespace) -> int:
     word = shlex.quote(output)
     then = f"sluice check {word}, then sluice run {word}" if places else f"sluice check {word} --files FILE"
     terminal.tell(f"Wrote {output}. Read it through. Next: {then}")
+    return 0
+
+
+def _shop(arguments: Namespace) -> int:
+    from sluice.pipelines.demo.shop import shop_files
+
+    folder = arguments.output or "shop"
+    if arguments.feed or folder == _STDOUT:
+        raise SluiceError("The shop is a folder of three feeds. Leave out --feed, and name a folder with --output.")
+    if os.path.lexists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
+        raise SluiceError(f"{folder} exists, and is left as it is. Choose another name with --output.")
+    files = {each.name: each.read_text("utf-8") for each in resources.files("sluice.conf").joinpath("shop").iterdir()}
+    for path, text in (files | {f"landing/{path}": text for path, text in shop_files().items()}).items():
+        _write_new(os.path.join(folder, path), text)
+    Terminal().tell(f"Wrote three contracts and made-up files to {folder}. Next: sluice run {shlex.quote(folder)}")
     return 0
 
 

@@ -11,22 +11,44 @@ from dataclasses import asdict
 from sluice.bronze.layer import follow_the_columns
 from sluice.bronze.sources.files import Files, files_of
 from sluice.bronze.sources.listing import find_files
+from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.runs import Command
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.storage import locate
-from sluice.pipelines.cli.commands.running import options_of, perform, report
+from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.wording import counted
+from sluice.pipelines.cli.commands.running import options_of, perform, report, tell_people
 from sluice.pipelines.cli.terminal import Terminal, as_table
 from sluice.pipelines.run import layers
 from sluice.pipelines.run.options import require_a_note
+from sluice.pipelines.run.project import is_a_project, load_project
 from sluice.silver.requests import forget_the_tags
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def run(arguments: Namespace) -> int:
+    if is_a_project(arguments.contract):
+        return _run_a_project(arguments)
     return perform(arguments, Command.RUN, lambda run: layers.run_layers(run, _files(run, arguments)))
+
+
+def _run_a_project(arguments: Namespace) -> int:
+    from sluice.pipelines.run.feeds import run_project
+
+    if arguments.files:
+        raise SluiceError("--files goes with one contract. In a folder, each feed takes its `source`.")
+    project, options, terminal = load_project(arguments.contract), options_of(arguments), Terminal()
+    engine = choose_engine(options.engine, uses_s3=any(Lake(options.lake, e).is_remote for e in project.contracts))
+    summary = run_project(
+        project, arguments.period, options, terminal, engine, lambda each: tell_people(each, terminal)
+    )
+    ends = (f"{name} {'held back' if each.held_back_by else each.status}" for name, each in summary.feeds.items())
+    terminal.tell(f"{counted(len(summary.feeds), 'feed')}: {', '.join(ends)}.")
+    print(summary.line, flush=True)
+    return summary.exit_code
 
 
 def bronze(arguments: Namespace) -> int:

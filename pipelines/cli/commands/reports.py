@@ -14,25 +14,63 @@ from sluice.lakehouse.tables.table import Author
 from sluice.lakehouse.wording import counted, first_of
 from sluice.pipelines.cli.terminal import Terminal, as_json, as_table, print_json
 from sluice.pipelines.observe.status import FeedStatus, feed_status
+from sluice.pipelines.run.project import is_a_project, load_project
 from sluice.pipelines.run.summary import delivery_json
 
 
 def status(arguments: Namespace) -> int:
-    lake = Lake(arguments.lake, load_contract(arguments.contract))
-    if arguments.check and lake.contract.alerts:
-        from sluice.pipelines.observe.incidents import alert_on
-
-        alert_on(lake, Author(new_run_id(), current_user()), None, None, Terminal().tell)
-    state = feed_status(lake)
+    if is_a_project(arguments.contract):
+        return _status_of_a_project(arguments)
+    state, is_wanting = _looked_at(Lake(arguments.lake, load_contract(arguments.contract)), arguments.check)
     if arguments.json:
         print_json(_as_json(state))
     else:
         _print(state)
-    is_stale = bool(state.freshness and not state.freshness.is_fresh)
+    return int(is_wanting)
+
+
+def _looked_at(lake: Lake, is_checked: bool) -> tuple[FeedStatus, bool]:
+    """With whether it fails the check."""
+    if is_checked and lake.contract.alerts:
+        from sluice.pipelines.observe.incidents import alert_on
+
+        alert_on(lake, Author(new_run_id(), current_user()), None, None, Terminal().tell)
+    state = feed_status(lake)
     held = [each.label for each in state.set_aside if not each.parent]
-    if arguments.check and held:
+    if is_checked and held:
         Terminal().tell(f"error: {counted(len(held), 'file')} held or rejected: {', '.join(first_of(held))}.")
-    return int(arguments.check and (is_stale or bool(held)))
+    return state, is_checked and bool(held or (state.freshness and not state.freshness.is_fresh))
+
+
+def _status_of_a_project(arguments: Namespace) -> int:
+    project = load_project(arguments.contract)
+    lakes = [Lake(arguments.lake, contract) for contract in project.contracts]
+    found = {lake.contract.feed: _looked_at(lake, arguments.check) for lake in lakes if lake.runs.snapshot()}
+    if not found:
+        raise SluiceError(f"{lakes[0].root} holds none of these feeds yet. Check --lake, or run them first.")
+    states = {each.feed: found[each.feed][0] if each.feed in found else None for each in project.contracts}
+    if arguments.json:
+        print_json({"feeds": {name: state and _as_json(state) for name, state in states.items()}})
+    else:
+        print(
+            as_table(
+                [{"feed": e.feed, "reads": e.feeds_read} | _at_a_glance(states[e.feed]) for e in project.contracts]
+            )
+        )
+    if project.problems:
+        raise SluiceError("\n".join(project.problems))
+    return int(any(is_wanting for _, is_wanting in found.values()) or (arguments.check and len(found) < len(lakes)))
+
+
+def _at_a_glance(state: FeedStatus | None) -> dict[str, Any]:
+    return {
+        "last_run": state.runs[0].status if state else "none",
+        "good": state and state.good,
+        "quarantined": state and state.quarantined,
+        "set_aside": state and len(state.set_aside),
+        "behind": [each.table for each in (state.gold if state else ()) if each.is_behind_silver or each.is_behind],
+        "fresh": state and state.freshness and state.freshness.is_fresh,
+    }
 
 
 def _as_json(state: FeedStatus) -> dict[str, Any]:

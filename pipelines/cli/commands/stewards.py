@@ -1,6 +1,7 @@
 """quarantine summary, list, export and dismiss."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.errors import SluiceError
@@ -9,11 +10,10 @@ from sluice.lakehouse.ledger.runs import Command
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.tables.lake import Lake, RowStatus
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.terminal import Terminal, as_table, print_json
 from sluice.quarantine import queries
-from sluice.quarantine.table import RowStatus
 
 
 def selection_of(arguments: Namespace) -> queries.Selection:
@@ -74,7 +74,7 @@ def dismiss(arguments: Namespace) -> int:
     if not arguments.reason and not arguments.where:
         raise SluiceError("Say which rows with --reason or --where. For all open rows, use --where true.")
 
-    def work(run: Run) -> list[Outcome]:
+    def work(run: Run) -> Iterator[Outcome]:
         reader = Reader.for_user(run.lake, "quarantine dismiss", arguments.reveal)
         return stewarding.dismiss(run, reader, selection_of(arguments))
 

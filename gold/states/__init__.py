@@ -1,0 +1,1 @@
+"""The tables current and history, which are folded from the log of changes in silver."""
