@@ -34,6 +34,10 @@ class Checksum:
             self._sums[name] += _sum(flat(rows[name]))
         return rows
 
+    def include(self, later: "Checksum") -> None:
+        self.first_row = self.first_row or later.first_row
+        self._sums = {name: total + later._sums[name] for name, total in self._sums.items()}
+
     def __str__(self) -> str:
         return hashlib.sha256(repr([total % 2**64 for total in self._sums.values()]).encode()).hexdigest()[:16]
 
@@ -106,10 +110,11 @@ class Comparison:
     one: FileRows
     other: FileRows
     sensitive: Collection[str] | None  # None unless the other one has blanks
+    heeds_order: bool
 
 
 def are_the_same(task: Comparison) -> bool:
-    """In any order, and with their undeclared values."""
+    """Mostly in any order, and with their undeclared values."""
     if task.sensitive is not None and agree_but_for_blanks(
         task.schema, task.sensitive, task.one, task.other, task.one.count
     ):
@@ -117,6 +122,8 @@ def are_the_same(task: Comparison) -> bool:
     fields = [*task.schema, pa.field(RESCUED, pa.string())]
     if all(task.one.column(field).equals(task.other.column(field)) for field in fields):
         return True
+    if task.heeds_order:
+        return False
     both = (pa.chunked_array([*task.one.column(f).chunks, *task.other.column(f).chunks], f.type) for f in fields)
     one, other = np.split(row_codes(both), [task.one.count])
     return bool(np.array_equal(np.sort(one), np.sort(other)))

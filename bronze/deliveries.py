@@ -14,7 +14,7 @@ from sluice.lakehouse import storage
 from sluice.lakehouse.contract.matching import folder_values, path_values
 from sluice.lakehouse.contract.model import digest_of
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.gates import READABLE, SCHEMA
+from sluice.lakehouse.gates import READABLE, SAME_NAME, SCHEMA
 from sluice.lakehouse.ledger.arrivals import Arrivals, Rows, Sight
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
 from sluice.lakehouse.run import Run
@@ -105,7 +105,7 @@ def _land(run: Run, mode: Proposer, new: NewDeliveries, unread: Sequence[tuple[O
         return
     # The readers are slow to import, and a run with nothing new does without them.
     from sluice.bronze.erasure.columns import blanking_of
-    from sluice.bronze.landing import Landing, Refused, land
+    from sluice.bronze.landing import Landing, Refused, land_all
     from sluice.bronze.typed_rows import Strictness
 
     contract, arrivals = run.contract, new.arrivals
@@ -123,7 +123,7 @@ def _land(run: Run, mode: Proposer, new: NewDeliveries, unread: Sequence[tuple[O
         )
         for offer, each in unread
     ]
-    for task, result in zip(tasks, run.engine.each(land, tasks), strict=True):
+    for task, result in zip(tasks, land_all(run, tasks), strict=True):
         if isinstance(result, SluiceError):
             new.errors.append(result)
             arrivals.sights = {p: s for p, s in arrivals.sights.items() if s.delivery != task.delivery.delivery}
@@ -153,7 +153,12 @@ def _take(run: Run, new: NewDeliveries, landed: Landed) -> None:
         run.tell(f"warning: {delivery.path}: {note}")
     if landed.blanked:
         run.tell(f"{delivery.path}: Values that were erased are blanked in {counted(landed.blanked, 'row')}.")
-    if original := new.rows.add(delivery, landed.files):
+    if (original := new.rows.add(delivery, landed.files)) and _may_undo_later_changes(run, new.arrivals, original):
+        cause = f"It has the rows of {original.label}, and other changes came between. If it is no repeat, run again "
+        cause += "with --same-name adds. If it is one, withdraw it."
+        delivery = replace(delivery, state=State.HELD, stopped_by=[SAME_NAME], cause=cause)
+    elif original:
+        del new.rows.written[delivery.delivery]
         run.tell(f"{delivery.path} holds the same rows as {original.label}, so they are not counted again.")
         delivery = replace(delivery, state=State.SUPERSEDED, rows=None, copy_of=original.delivery, cause=_REPEATS)
     new.arrivals.change(delivery)
@@ -163,6 +168,11 @@ def _take(run: Run, new: NewDeliveries, landed: Landed) -> None:
                 f"warning: {delivery.path} has the bytes of {twin.label}, but its path gives other values, so both "
                 f"count. If it was only renamed: {run.command_line('withdraw', twin.delivery, '--note', 'WHY')}"
             )
+
+
+def _may_undo_later_changes(run: Run, arrivals: Arrivals, original: Delivery) -> bool:
+    files = (each for each in arrivals.known.values() if each.is_current and each.rows and not each.parent)
+    return run.contract.counts_in_order_of_arrival and any(each.last_seen > original.last_seen for each in files)
 
 
 def _note_the_same_bytes(run: Run, arrivals: Arrivals, sight: Sight) -> None:

@@ -1,6 +1,8 @@
 """Which delivery an offer is. Its bytes say, together with what its path says of its rows."""
 
 import hashlib
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -53,6 +55,9 @@ def _is(contract: Contract, delivery: Delivery, offer: Offer, period: str | None
         # Two days without rows have the same bytes.
         has_moved = not storage.exists(delivery.root) or storage.real(delivery.where) == storage.real(offer.path)
         return delivery.period == period and delivery.name == offer.name and has_moved
+    stem = os.path.basename(delivery.where).partition(".")[0]
+    if contract.counts_in_order_of_arrival and not re.search(rf"{re.escape(stem)}(?!\d)", os.path.basename(offer.path)):
+        return False  # Unless it was archived, it may undo what came since.
     then, now = (path_values(path, contract.columns) for path in (delivery.path, offer.path))
     # A path that says nothing of a column, as in an archive, contradicts nothing.
     return all(then[column] == now[column] for column in then.keys() & now.keys())

@@ -1,7 +1,10 @@
 """Landing one delivery in bronze's folder. This runs where the executors are, and commits nothing."""
 
+import contextlib
+import functools
 import io
-from collections.abc import Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -17,10 +20,13 @@ from sluice.bronze.erasure.raw_search import may_hold
 from sluice.bronze.formats.cells import write_cells
 from sluice.bronze.formats.parquet import fits_as_it_is
 from sluice.bronze.formats.records import MAX_TEXT_BYTES, Unreadable
+from sluice.bronze.formats.shards import is_large_text
+from sluice.bronze.large_text import lots_of, read_large_text
 from sluice.bronze.sources.base import Offer, changed
-from sluice.bronze.typed_rows import MissingColumns, Strictness, TypedFile, read_typed
+from sluice.bronze.typed_rows import MissingColumns, Strictness, TypedFile, read_typed, typed_file
+from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import Column, Reading, schema_of
-from sluice.lakehouse.engines.base import read_ahead
+from sluice.lakehouse.engines.base import CORES, read_ahead
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import READABLE, SCHEMA
 from sluice.lakehouse.ledger.deliveries import Delivery
@@ -67,41 +73,107 @@ class Refused:
     cause: str
 
 
-def land(task: Landing) -> Landed | Refused | SluiceError:
+class _IsLarge:
+    """It is text that all executors are to read together."""
+
+
+def land_all(run: Run, tasks: Sequence[Landing]) -> list[Landed | Refused | SluiceError]:
     """An error says that this try failed, and nothing about the delivery's content."""
-    offer = task.offer
+    results = run.engine.each(_land_unless_large, tasks)
+    return [_land_together(run, task) if isinstance(e, _IsLarge) else e for task, e in zip(tasks, results, strict=True)]
+
+
+def _land_unless_large(task: Landing) -> Landed | Refused | SluiceError | _IsLarge:
+    with contextlib.suppress(FileNotFoundError, SluiceError):
+        if is_large_text(task.offer.open(), task.offer.path, task.reading):
+            return _IsLarge()
+    return _land_alone(task)
+
+
+def _land_alone(task: Landing) -> Landed | Refused | SluiceError:
+    def read() -> tuple[Landed, TypedFile]:
+        typed = read_typed(task.offer.path, task.columns, task.reading, task.strictness, task.offer.open())
+        return _landed(task, typed, [_copied(task, typed) or _write(task, typed)]), typed
+
+    return _guarded(task, read, lambda finish: finish())
+
+
+def _land_together(run: Run, task: Landing) -> Landed | Refused | SluiceError:
+    engine, scratch, offer = run.engine, run.scratch(), task.offer
+
+    def read() -> tuple[Landed, TypedFile]:
+        if not (found := read_large_text(offer.open, offer.path, task.columns, task.reading, engine, scratch)):
+            raise _MustBeReadWhole
+        typed = typed_file([found[0]], offer.path, task.columns, task.reading, task.strictness, found[1])
+        parts = [typed.with_only(lot) for lot in lots_of(found[0], engine.slots or CORES)]
+        return _landed(task, typed, engine.each(functools.partial(_write, task), parts)), typed
+
+    try:
+        return _guarded(task, read, lambda finish: engine.each(operator.call, [finish])[0])
+    except _MustBeReadWhole:
+        return engine.each(_land_alone, [task])[0]
+    finally:
+        storage.empty_folder(scratch)
+
+
+class _MustBeReadWhole(Exception):
+    pass
+
+
+def _guarded(
+    task: Landing,
+    read: Callable[[], tuple[Landed, TypedFile]],
+    on_an_executor: Callable[[Callable[[], Landed | Refused]], Landed | Refused],
+) -> Landed | Refused | SluiceError:
     outcome: Landed | Refused
     typed = None
     try:
         try:
-            typed = read_typed(offer.path, task.columns, task.reading, task.strictness, offer.open())
-            outcome = _write(task, typed)
+            outcome, typed = read()
         except Unreadable as error:
             outcome = Refused(task.delivery, READABLE, str(error))
         except MissingColumns as error:
             outcome = Refused(task.delivery, SCHEMA, str(error))
-        outcome = replace(outcome, delivery=_with_its_raw_form(task, outcome, typed))
-        if isinstance(outcome, Refused) and task.blanking and not outcome.delivery.raw:
-            outcome = replace(outcome, cause=f"{outcome.cause} It may hold erased values, so Sluice keeps no copy.")
-        offer.confirm_unchanged()
+        return on_an_executor(functools.partial(_finished, task, outcome, typed))
     except FileNotFoundError:
-        return changed(offer.path)
+        return changed(task.offer.path)
     except SluiceError as error:
         return error
+
+
+def _finished(task: Landing, outcome: Landed | Refused, typed: TypedFile | None) -> Landed | Refused:
+    outcome = replace(outcome, delivery=_with_its_raw_form(task, outcome, typed))
+    if isinstance(outcome, Refused) and task.blanking and not outcome.delivery.raw:
+        outcome = replace(outcome, cause=f"{outcome.cause} It may hold erased values, so Sluice keeps no copy.")
+    task.offer.confirm_unchanged()
     return outcome
 
 
-def _write(task: Landing, typed: TypedFile) -> Landed:
-    schema, delivery, file = schema_of(task.columns), task.delivery, task.offer.file
-    checksum, files, skipped = Checksum(schema), None, []
-    typed_rows = BlankedRows(typed, task.blanking)
+@dataclass(frozen=True)
+class _Written:
+    """Of all rows of a delivery, or of a stretch of them."""
+
+    files: list[DataFile]
+    checksum: Checksum
+    skipped: int
+    rows: BlankedRows
+
+
+def _copied(task: Landing, typed: TypedFile) -> _Written | None:
+    schema, file, typed_rows = schema_of(task.columns), task.offer.file, BlankedRows(typed, task.blanking)
     is_shaped = task.reading.explode or any(column.origin for column in task.columns.values())
-    if file and not (delivery.extends or is_shaped) and fits_as_it_is(file, schema):
-        # Every value is still decoded once: a damaged page or a NaN must not slip in with the bytes.
-        if all(checksum.add(rows)[RESCUED].null_count == rows.num_rows for rows in typed_rows.tables()):
-            files = [copy_file(file, task.offer.digest, task.layout, delivery.delivery)]
-        else:
-            checksum = Checksum(schema)
+    if not file or task.delivery.extends or is_shaped or not fits_as_it_is(file, schema):
+        return None
+    # Every value is still decoded once: a damaged page or a NaN must not slip in with the bytes.
+    checksum = Checksum(schema)
+    if not all(checksum.add(rows)[RESCUED].null_count == rows.num_rows for rows in typed_rows.tables()):
+        return None
+    return _Written([copy_file(file, task.offer.digest, task.layout, task.delivery.delivery)], checksum, 0, typed_rows)
+
+
+def _write(task: Landing, typed: TypedFile) -> _Written:
+    delivery, checksum, skipped = task.delivery, Checksum(schema_of(task.columns)), []
+    typed_rows = BlankedRows(typed, task.blanking)
 
     def own_rows() -> Iterator[pa.Table]:
         for rows in map(checksum.add, typed_rows.tables()):
@@ -109,8 +181,17 @@ def _write(task: Landing, typed: TypedFile) -> Landed:
             skipped.append(rows.num_rows - own.num_rows)
             yield own
 
-    files = files or write_files(task.layout, delivery.delivery, read_ahead(own_rows()))
-    delivery = replace(delivery, rows=sum(each.rows for each in files), skips=sum(skipped), is_mistyped=False)
+    files = write_files(task.layout, delivery.delivery, read_ahead(own_rows()))
+    return _Written(files, checksum, sum(skipped), typed_rows)
+
+
+def _landed(task: Landing, typed: TypedFile, parts: Sequence[_Written]) -> Landed:
+    checksum, typed_rows = parts[0].checksum, parts[0].rows
+    for part in parts[1:]:
+        checksum.include(part.checksum)
+        typed_rows.include(part.rows)
+    files, skips = [file for part in parts for file in part.files], sum(part.skipped for part in parts)
+    delivery = replace(task.delivery, rows=sum(each.rows for each in files), skips=skips, is_mistyped=False)
     delivery = replace(delivery, checksum=str(checksum), first_row=checksum.first_row, part=typed_rows.part)
     if typed_rows.blanked and not delivery.is_in_cells:
         delivery = replace(delivery, sent_checksum=str(typed_rows.as_sent))

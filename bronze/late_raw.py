@@ -47,17 +47,17 @@ def search_for_raw_forms(run: Run) -> None:
     for place in dict.fromkeys(places):
         with contextlib.suppress(SluiceError, OSError):
             found += find_files([place], must_exist=False)
-    offers = Files(list({file.path: file for file in found}.values())).offers(run.lake, run.engine, run.author)
+    offers = Files(list({file.path: file for file in found}.values())).offers(run)
     keep_late(run, [offer for offer in offers if isinstance(offer, Offer)])
 
 
 def _keep_with_blanks(run: Run, found: Sequence[tuple[Offer, Delivery]]) -> None:
     from sluice.bronze.erasure.columns import blanking_of
-    from sluice.bronze.landing import Landed, Landing, land
+    from sluice.bronze.landing import Landed, Landing, land_all
     from sluice.bronze.typed_rows import Strictness
 
     reading = run.contract.columns, run.contract.read, run.lake.bronze_layout, Strictness.MAY_LACK_COLUMNS
-    results = run.engine.each(land, [Landing(offer, each, *reading, blanking_of(run)) for offer, each in found])
+    results = land_all(run, [Landing(offer, each, *reading, blanking_of(run)) for offer, each in found])
     landed = (each.delivery for each in results if isinstance(each, Landed))
     _record(run, [(run.ledger.deliveries[e.delivery], raw.Kept(e.raw, e.size or 0)) for e in landed if e.raw])
 

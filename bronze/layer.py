@@ -7,7 +7,7 @@ from sluice.bronze.deliveries import Proposer, land_new
 from sluice.bronze.late_raw import keep_late
 from sluice.bronze.sources.base import Incomplete, Offer, Source
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.gates import SAME_NAME, SCHEMA
+from sluice.lakehouse.gates import SAME_NAME, SCHEMA, GateResult
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, State
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
@@ -16,7 +16,10 @@ from sluice.lakehouse.wording import counted
 
 
 def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
-    found = source.offers(run.lake, run.engine, run.author)
+    found = source.offers(run)
+    gaps = [each for each in found if isinstance(each, GateResult)]
+    if any(each.stops for each in gaps):
+        return stopped(run.contract.feed, Outcome(gaps), UNTOUCHED)
     unavailable = _unavailable(run, mode, [each for each in found if isinstance(each, SluiceError)])
     offers = [each for each in found if isinstance(each, Offer)]
     keep_late(run, offers)
@@ -32,7 +35,7 @@ def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
     offered = [each.delivery for each in map(arrivals.delivery_at, arrivals.sights) if each]
     known = (were_aside - set(arrivals.landed)) | set(new.reported)
     refused = [each for name, each in arrivals.changed.items() if each.state in SET_ASIDE and name not in known]
-    outcome = replace(unavailable, gates=list(map(refusal, refused)), set_aside=refused, offered=offered)
+    outcome = replace(unavailable, gates=[*gaps, *map(refusal, refused)], set_aside=refused, offered=offered)
     return stopped(run.contract.feed, outcome, UNTOUCHED) if refused and mode.needs_every_delivery else outcome
 
 
@@ -50,7 +53,7 @@ def follow_the_columns(run: Run, is_asked_to: bool = False) -> None:
 
 def read_again(run: Run, old: Delivery) -> Delivery:
     """A file that never reached bronze is landed from its raw form. It stays out of silver."""
-    from sluice.bronze.landing import Landed, Landing, land
+    from sluice.bronze.landing import Landed, Landing, land_all
     from sluice.bronze.typed_rows import Strictness
 
     if old.rows is not None:
@@ -60,7 +63,7 @@ def read_again(run: Run, old: Delivery) -> Delivery:
     if not old.raw:
         raise SluiceError(f"{old.label} could not be read, and was not kept. Deliver it again.")
     strictness = Strictness.MAY_LACK_COLUMNS if SCHEMA in run.waivers else Strictness.WHOLE
-    [landed] = run.engine.each(land, [Landing.from_its_raw_form(run, run.ledger.deliveries, old, strictness)])
+    [landed] = land_all(run, [Landing.from_its_raw_form(run, run.ledger.deliveries, old, strictness)])
     if not isinstance(landed, Landed):
         raise landed if isinstance(landed, SluiceError) else SluiceError(f"{old.label} cannot be read. {landed.cause}")
     if landed.files:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sluice.bronze.carry_over import CarryOver, carry_over, says_the_same
 from sluice.bronze.copies import FileRows
 from sluice.bronze.edited_rows import edited_again
-from sluice.bronze.landing import Landed, Landing, Refused, land
+from sluice.bronze.landing import Landed, Landing, Refused, land_all
 from sluice.bronze.late_raw import search_for_raw_forms
 from sluice.bronze.typed_rows import Strictness
 from sluice.lakehouse.contract.matching import Matcher
@@ -102,7 +102,7 @@ class _Retyper:
         run, known = self._run, self._run.ledger.deliveries
         tasks = [Landing.from_its_raw_form(run, known, each, Strictness.MAY_LACK_COLUMNS) for each in deliveries]
         unread = []
-        for delivery, result in zip(deliveries, run.engine.each(land, tasks), strict=True):
+        for delivery, result in zip(deliveries, land_all(run, tasks), strict=True):
             if isinstance(result, SluiceError):
                 raise result
             cause = result.cause if isinstance(result, Refused) else self._lost_column(result)

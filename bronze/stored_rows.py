@@ -50,7 +50,7 @@ class StoredRows:
         return self._run.lake.bronze.files_by_partition()
 
     def add(self, new: Delivery, files: list[DataFile]) -> Delivery | None:
-        """Unless it repeats the rows of another delivery, which is then returned."""
+        """Gives the delivery whose rows it repeats, if there is one."""
         from sluice.bronze.copies import Comparison, are_the_same
 
         self.written[new.delivery], alike = files, self._alike[new.rows, new.checksum]
@@ -59,13 +59,15 @@ class StoredRows:
         for original in (
             self._arrivals.known[name] for name in dict.fromkeys([*alike, *(e.delivery for e in blanked)])
         ):
+            if original.path != new.path and not all(storage.is_a_place(each.path) for each in (original, new)):
+                continue  # Two messages, versions or batches may well say the same, and both count.
             if original.sent_checksum and original.sent_checksum != as_sent:
                 continue  # They differed in what is now blank.
+            contract, both = self._run.contract, (self._rows(new), self._rows(original))
             task = Comparison(
-                self._run.contract.arrow_schema, self._rows(new), self._rows(original), self._blanks_of(original)
+                contract.arrow_schema, *both, self._blanks_of(original), contract.counts_in_order_of_arrival
             )
             if self._run.engine.each(are_the_same, [task])[0]:
-                del self.written[new.delivery]
                 return original
         alike += [new.delivery] if new.rows else []
         return None
@@ -121,14 +123,14 @@ class StoredRows:
     def _read(self, refused: Delivery) -> FileRows | None:
         """As much as can be read of a file that did not reach bronze."""
         from sluice.bronze.copies import FileRows
-        from sluice.bronze.landing import Landed, Landing, land
+        from sluice.bronze.landing import Landed, Landing, land_all
         from sluice.bronze.typed_rows import Strictness
 
         if not refused.raw:
             return None
         run, layout = self._run, replace(self._run.lake.bronze_layout, uri=self._run.scratch())
         task = Landing.from_its_raw_form(run, self._arrivals.known, refused, Strictness.WHATEVER_READS)
-        [landed] = run.engine.each(land, [replace(task, layout=layout)])
+        [landed] = land_all(run, [replace(task, layout=layout)])
         if not isinstance(landed, Landed):
             return None
         return FileRows([(_uris(layout.uri, landed.files), landed.delivery.rows or 0)])

@@ -1,6 +1,6 @@
 """The one typing step: every format, lookups and corrections become a contract's columns here."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -15,7 +15,7 @@ from sluice.bronze.values.conversion import Spelling, as_text, comparable, conve
 from sluice.bronze.values.nested import convert_nested
 from sluice.bronze.values.numbers import NumberSpelling
 from sluice.bronze.values.rescued import rescued_column
-from sluice.bronze.values.spellings import Spellings, Text, decide
+from sluice.bronze.values.spellings import Evidence, Spellings, Text, decide, gathered_evidence
 from sluice.lakehouse.contract.matching import Matcher, path_values
 from sluice.lakehouse.contract.model import Column, Reading, name_key
 from sluice.lakehouse.contract.types import is_number
@@ -58,6 +58,10 @@ class TypedFile:
         settings = self.members[0].source.reading
         return "/".join(str(settings[key]) for key in ("sheet", "records", "explode") if key in settings) or None
 
+    def with_only(self, source: Source) -> "TypedFile":
+        """`source` gives a stretch of its one member's rows."""
+        return replace(self, members=[replace(self.members[0], source=source)], notes=list(self.notes))
+
     def tables(self) -> Iterator[pa.Table]:
         return (rows for _, _, rows in self.parts())
 
@@ -92,10 +96,22 @@ def read_typed(
     content: pa.NativeFile | None = None,
 ) -> TypedFile:
     """`content` stands in for what lies at the path."""
+    sources = open_sources(content or open_file(path), path, reading, expected_in(columns, reading, path))
+    return typed_file((shaped(source, columns, reading) for source in sources), path, columns, reading, strictness)
+
+
+def typed_file(
+    sources: Iterable[Source],
+    path: str,
+    columns: dict[str, Column],
+    reading: Reading,
+    strictness: Strictness,
+    evidence: Evidence | None = None,
+) -> TypedFile:
+    """`evidence` is that of its one source, if it has been gathered already."""
     match, members, notes, missing = Matcher(columns), [], list[str](), []
     seen: dict[object, str] = {}
-    for source in open_sources(content or open_file(path), path, reading, _expected(columns, reading, path)):
-        source = shaped(source, columns, reading)
+    for source in sources:
         names = source.text_names if source.names is None else source.names
         own = set(map(match, names))
         from_path = path_values(f"{path}/{source.member}" if source.member else path, columns)
@@ -108,7 +124,7 @@ def read_typed(
             missing += _missing(source, columns, from_path, strictness)
         except (MissingColumns, Unreadable) as error:
             raise type(error)(f"{where}{error}") from None
-        spellings = _spellings(source, columns, reading, match)
+        spellings = _spellings(source, columns, reading, evidence or evidence_in(source, columns))
         for doubt in spellings.doubts:
             if doubt.is_most and strictness is not Strictness.WHATEVER_READS:
                 raise Unreadable(where + doubt.message)
@@ -123,7 +139,7 @@ def read_typed(
     return TypedFile(members, columns, reading, list(dict.fromkeys(notes)), missing)
 
 
-def _expected(columns: dict[str, Column], reading: Reading, path: str) -> Expected:
+def expected_in(columns: dict[str, Column], reading: Reading, path: str) -> Expected:
     from_path, match = path_values(path, columns), Matcher(columns)
     is_optional: dict[str, bool] = {}  # by the cell that holds the column
     for name, column in ((n, each) for n, each in columns.items() if n not in from_path and not each.from_path):
@@ -166,21 +182,31 @@ def _missing(
     return missing
 
 
-def _spellings(source: Source, columns: dict[str, Column], reading: Reading, match: Matcher) -> Spellings:
-    to_parse = {
-        name: column for name in source.text_names if (column := match(name)) and columns[column].type != "string"
-    }
+def _to_parse(source: Source, columns: dict[str, Column]) -> dict[str, str]:
+    match = Matcher(columns)
+    return {name: column for name in source.text_names if (column := match(name)) and columns[column].type != "string"}
+
+
+def _usual_mark(source: Source) -> str | None:
+    # Semicolons come from places where the comma is the decimal mark, so there 1.234 may be a thousand.
+    return None if source.delimiter == ";" else "."
+
+
+def evidence_in(source: Source, columns: dict[str, Column], has_commas: bool = False) -> Evidence:
+    to_parse = _to_parse(source, columns)
 
     def texts() -> Iterator[Text]:
         for chunk in source.chunks(to_parse) if to_parse else ():
             for name in to_parse.keys() & chunk.columns.keys():
                 yield to_parse[name], as_text(chunk.columns[name]), chunk.lines
 
-    # Semicolons come from places where the comma is the decimal mark, so there 1.234 may be a thousand.
-    usual_mark = None if source.delimiter == ";" else "."
-    found = decide(texts, columns, reading.decimal, usual_mark, is_one_locale=source.delimiter is not None)
+    return gathered_evidence(texts, columns, _usual_mark(source), has_commas)
+
+
+def _spellings(source: Source, columns: dict[str, Column], reading: Reading, evidence: Evidence) -> Spellings:
+    found = decide(evidence, columns, reading.decimal, _usual_mark(source), is_one_locale=source.delimiter is not None)
     settled = {}
-    for name, column in to_parse.items():
+    for name, column in _to_parse(source, columns).items():
         before = source.spellings.get(name, {})
         if "number" in before and is_number(columns[column].arrow) and not reading.decimal:
             settled[column] = Spelling(NumberSpelling(*before["number"]))

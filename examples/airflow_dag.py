@@ -11,7 +11,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow.sdk import chain, dag, task
-from airflow.sdk.exceptions import AirflowFailException
+
+try:
+    from airflow.sdk.exceptions import AirflowFailException
+except ImportError:  # before Airflow 3.2
+    from airflow.exceptions import AirflowFailException
 
 # Sluice pins its own pyspark, so it lives in an environment of its own, and is called as a command.
 SLUICE = os.environ.get("SLUICE_COMMAND", "sluice")

@@ -16,6 +16,7 @@ from sluice.lakehouse.engines.queries import running
 from sluice.lakehouse.engines.user_sql import Tables
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.run import Run
+from sluice.lakehouse.sql.text import quoted
 from sluice.lakehouse.tables.data_files import Layout, open_parquet
 
 if TYPE_CHECKING:
@@ -63,7 +64,10 @@ def build(gold: GoldModel, given: Inputs, backfill: Backfill | None) -> Build:
             inputs[gold.driver] = partitioning.source_rows(inputs[gold.driver], scope.touched or frozenset())
             rows = aggregate(run.contract, run.engine, gold, inputs)
     with running(run.contract.place("gold", gold.name)):
-        staged = run.engine.stage(rows, run.scratch())
+        # On a cluster each task then has whole partitions to write.
+        slots = run.engine.slots if partitioning else None
+        spread = rows.repartition(slots, quoted(partitioning.column.name)) if slots and partitioning else rows
+        staged = run.engine.stage(spread, run.scratch())
     _require_the_stated_types(run.contract, gold, layout, staged)
     rows = run.engine.read_staged(staged, rows.schema)
     if not (change or backfill) and (stored := gold.table.layout()) and stored.schema.names == schema.names:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sluice.gold import user_code
+from sluice.gold.missing_parts import lacking_a_part
 from sluice.gold.opened_files import digests
 from sluice.lakehouse.contract.dependencies import given_to_functions, in_order, sources_of, tables_of
 from sluice.lakehouse.contract.model import SILVER, Contract, Gold, digest_of, settings_of
 from sluice.lakehouse.contract.sensitive import GIVEN_FUNCTION, Inputs, marks_of_gold, recipe_of
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateScope, ScopeKind
+from sluice.lakehouse.ledger.deliveries import State
 from sluice.lakehouse.links import Link
 from sluice.lakehouse.run import SQL_EDITION, Run
 from sluice.lakehouse.sql.marks import Marks
@@ -19,7 +21,7 @@ from sluice.lakehouse.tables.lake import RECIPE
 from sluice.lakehouse.tables.table import Commit, Table, files_or_none
 
 SILVER_VERSION, DEFINITION, EDITION, FILES = "silver_version", "definition", "sql_edition", "files_read"
-_MARKED, _LINKED = "marks", "linked_rows"
+_MARKED, _LINKED, _ZONED = "marks", "linked_rows", "partition_zone"
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +130,13 @@ class GoldModel(Model):
             return False
         layout = self.table.layout()
         is_partitioned = bool(layout and layout.partition_column)
+        if (
+            layout
+            and is_partitioned
+            and _ZONED not in facts
+            and getattr(layout.schema.field(layout.partition_column).type, "tz", None)
+        ):
+            return False  # An earlier release wrote its partition values without their zone.
         # The first test spares a run with nothing new the SQL parser.
         is_as_before = facts.get(_MARKED) == digest_of(self.inputs, self.spec.safe)
         return is_as_before or not self.spec.partition or is_partitioned != self.hides_its_partitions
@@ -144,7 +153,13 @@ class GoldModel(Model):
     @property
     def facts(self) -> dict[str, str]:
         files = {FILES: json.dumps(digests(self.files_read))} if self.files_read else {}
-        return {**super().facts, RECIPE: self.recipe, _MARKED: digest_of(self.inputs, self.spec.safe), **files}
+        return {
+            **super().facts,
+            RECIPE: self.recipe,
+            _ZONED: "UTC",
+            _MARKED: digest_of(self.inputs, self.spec.safe),
+            **files,
+        }
 
 
 def versions_in(facts: Mapping[str, str]) -> dict[str, int]:
@@ -160,8 +175,8 @@ def has_moved_on(table: Table, version: int | None) -> bool:
     """Rows that came and were taken back leave it as it was."""
     if version is None or version > table.version:
         return True
-    is_untouched = all(commit.is_upkeep for commit in table.commits_since(version))
-    return not is_untouched and files_or_none(table, version) != table.files()
+    version = table.newest_alike(version)
+    return version != table.version and files_or_none(table, version) != table.files()
 
 
 def models_of(run: Run, silver_version: int | None = None) -> list[Model]:
@@ -187,7 +202,8 @@ def states_of(run: Run, silver_version: int | None = None) -> list[Model]:
         return []
     own = [lake.silver, *([lake.quarantine] if contract.changes.snapshot else [])]
     columns = _columns_of_silver(run, silver_version)
-    digest = digest_of(contract.key, settings_of(contract.changes), contract.shaping, columns)
+    lacking = sorted(lacking_a_part(run, run.ledger.in_state(State.ACCEPTED)))
+    digest = digest_of(contract.key, settings_of(contract.changes), contract.shaping, columns, lacking)
     return [Model(name, table, own, [], [], [], digest) for name, table in lake.states.items()]
 
 

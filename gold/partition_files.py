@@ -20,6 +20,7 @@ _IN_MEMORY_BYTES = 256 * 2**20
 class PartitionWrite:
     staged: Sequence[str]
     layout: Layout
+    share: int
 
 
 def write_partitions(task: PartitionWrite) -> list[DataFile]:
@@ -27,7 +28,7 @@ def write_partitions(task: PartitionWrite) -> list[DataFile]:
     staged = (rows for uri in task.staged for rows in batches(open_parquet(uri)))
     for number, rows in enumerate(gathered(staged, _IN_MEMORY_BYTES)):
         rows = rows.rename_columns(task.layout.schema.names).cast(task.layout.schema)
-        write = functools.partial(_write, task.layout, str(number))
+        write = functools.partial(_write, task.layout, f"{task.share}.{number}")
         files += (file for written in in_threads(write, list(_partitions(rows, task.layout))) for file in written)
     return files
 

@@ -29,7 +29,7 @@ def publish(run: Run, trials: Sequence[Trial]) -> Outcome:
     states = [trial.built for trial in trials if trial.built and not isinstance(trial.built, Build)]
     if stops_among(trials):
         return stopped(run.contract.feed, gated, GOLD_UNTOUCHED)
-    written = run.engine.each(write_partitions, [PartitionWrite(built.staged, built.layout) for built, _ in passed])
+    written = [_written(run, built) for built, _ in passed]
     for (built, totals), files in zip(passed, written, strict=True):
         counted = reconcile("recon.rows_written", sum(file.rows for file in files), totals[ROWS], built.gold.scope())
         if counted.stops:
@@ -53,6 +53,12 @@ def publish(run: Run, trials: Sequence[Trial]) -> Outcome:
 
 class _ReadOtherwise(SluiceError):
     pass
+
+
+def _written(run: Run, built: Build) -> list[DataFile]:
+    lots = [[uri] for uri in built.staged] if run.engine.slots else [built.staged]
+    tasks = [PartitionWrite(lot, built.layout, share) for share, lot in enumerate(lots)]
+    return [file for files in run.engine.each(write_partitions, tasks) for file in files]
 
 
 def _commit_states(run: Run, built: StateBuild, files: list[DataFile]) -> None:

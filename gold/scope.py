@@ -52,6 +52,7 @@ class Change:
 def change_since(silver: Silver, version: int | None) -> Change | None:
     """None if there is no version, or its rows can no longer be read."""
     table = silver.run.lake.silver
+    version = None if version is None else table.newest_alike(version)
     if version is None or (files := files_or_none(table, version)) is None:
         return None
     old, new = set(files), silver.files

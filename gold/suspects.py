@@ -63,7 +63,7 @@ def _line_of(ledger: Ledger, file: Delivery) -> str:
 def blame(run: Run, models: Sequence[Model], stopped: Sequence[Trial]) -> Blame:
     """Nobody is at fault if gold fails without the new deliveries too: then it is the contract, or a lookup."""
     version = _last_published(run)
-    suspects, files = _suspects(run.ledger, version), run.lake.silver.files(version)
+    suspects, files = _suspects(run.ledger, version), run.lake.silver.files(run.lake.silver.newest_alike(version))
     tables = with_upstream(models, (trial.model for trial in stopped if stops_among([trial])))
     # A part of the rows may well fall short of a gate that the whole meets.
     failed = {COMPUTABLE, *(result.rule for result in stops_among(stopped))}

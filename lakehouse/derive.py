@@ -21,12 +21,6 @@ if TYPE_CHECKING:
 FAILED = "_failed_"  # begins the name of the column that marks the rows on which a step failed
 
 
-def steps_for(contract: Contract, names: Sequence[str]) -> list[Step]:
-    """Those that these columns of silver need."""
-    needed = {name for step in contract.steps if step.name in names for name in step.through}
-    return [step for step in contract.steps if step.name in needed]
-
-
 def sources_of_steps(steps: Sequence[Step]) -> list[str]:
     return sorted({source for step in steps for source in step.sources})
 

@@ -13,8 +13,8 @@ from sluice.lakehouse.contract.model import CURRENT, Gate, Level
 MASK = "***"
 READABLE, SCHEMA, SAME_NAME, COMPUTABLE = "input.readable", "input.schema", "input.same_name", "output.computable"
 OVERLAP, OWN_PERIOD, LOOKUP_CHANGE = "input.overlap", "input.own_period", "input.lookup_change"
-ERASED_TOTALS, MASS_DELETE = "erase.totals", "snapshot.mass_delete"
-WAIVABLE_GATES = (SCHEMA, OVERLAP, OWN_PERIOD, LOOKUP_CHANGE, ERASED_TOTALS, MASS_DELETE)
+ERASED_TOTALS, MASS_DELETE, GAP = "erase.totals", "snapshot.mass_delete", "input.gap"
+WAIVABLE_GATES = (SCHEMA, OVERLAP, OWN_PERIOD, LOOKUP_CHANGE, ERASED_TOTALS, MASS_DELETE, GAP)
 BUILT_IN_GATES = (*WAIVABLE_GATES, READABLE, SAME_NAME, COMPUTABLE)
 # Sums of doubles depend on the order of the rows. Decimals and counts must agree exactly.
 _DOUBLE_TOLERANCE = 1e-11
@@ -77,7 +77,7 @@ class GateResult:
 
     def __str__(self) -> str:
         where = f" on {self.scope}" if self.scope else ""
-        if self.rule in (READABLE, SCHEMA, SAME_NAME, COMPUTABLE):
+        if self.rule in (READABLE, SCHEMA, SAME_NAME, COMPUTABLE, GAP):
             return f"{self.rule}{where}: {self.observed}"
         observed = shown(self.observed)
         if isinstance(self.observed, float) and not self.passed and observed in self.expected.split():

@@ -17,7 +17,7 @@ from sluice.lakehouse.ledger.contracts import kept_contracts
 from sluice.lakehouse.ledger.deliveries import Ledger
 from sluice.lakehouse.ledger.runs import RunLog
 from sluice.lakehouse.tables.lake import Lake
-from sluice.lakehouse.tables.table import ABSENT, Table
+from sluice.lakehouse.tables.table import ABSENT, Table, files_or_none
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,10 @@ class Link:
 
     @cached_property
     def digest(self) -> str:
-        """Files are named after their content, so a commit that changes no row leaves it as it is."""
-        return digest_of(self.address, str(self.schema), [file.path for file in self.table.files(self.version)])
+        """Files are named after their content, so a commit that changes no row leaves it as it is. So does upkeep."""
+        changes = (each.version for each in self.table.history() if each.version <= self.version and not each.is_upkeep)
+        files = files_or_none(self.table, next(changes, self.version)) or self.table.files(self.version)
+        return digest_of(self.address, str(self.schema), [file.path for file in files])
 
     @property
     def facts(self) -> dict[str, str]:

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 # Goes up when a release gives other results for the same SQL. Rows are then tagged again, and gold is rebuilt.
 SQL_EDITION = "2"
 
+StandIns = dict[str, Callable[[], "DataFrame"]]  # by FEED/TABLE
+
 
 @dataclass
 class Run:
@@ -60,6 +62,7 @@ class Run:
     tell: Callable[[str], None] = lambda _: None
     progress: Callable[[str], None] = lambda _: None
     stage_seconds: dict[str, float] = field(default_factory=dict)
+    stand_ins: StandIns = field(default_factory=dict)  # in a rehearsal, for other feeds' tables
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -75,6 +78,8 @@ class Run:
         for name in names:
             if name in self.lookups:
                 frames[name] = self.engine.frame(self.lookups[name].rows())
+            elif name in self.links and self.links[name].address in self.stand_ins:
+                frames[name] = self.stand_ins[self.links[name].address]()
             elif name in self.links and (link := self.links[name]).version == ABSENT:
                 frames[name] = self.engine.frame(link.schema.empty_table())
             elif name in self.links:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from sluice.bronze.lookups import open_lookups
-from sluice.bronze.sources.files import files_of
+from sluice.bronze.sources.choice import source_of
+from sluice.bronze.sources.frames import Frame, is_a_frame
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.contract.model import TAG_COLUMNS, Contract, SameName
 from sluice.lakehouse.contract.sql_names import check_sql_names
@@ -46,8 +48,9 @@ GoldFunction = Callable[["DataFrame", Mapping[str, "DataFrame"]], "DataFrame"]
 
 def run(
     contract: Contract | Place,
-    files: Place | Sequence[Place] = (),
+    files: Place | Sequence[Place] | Any = (),
     *,
+    batch_id: str | int | None = None,
     lake: Place | None = None,
     period: str | Sequence[str] | None = None,
     engine: SparkSession | Literal["sail", "spark"] | None = None,
@@ -62,8 +65,13 @@ def run(
     """Take files through bronze, silver and gold, as `sluice run` does. `contract` may be a folder of them.
 
     A contract, lake or engine that cannot be used raises SluiceError. However a run ends, its summary says so.
+    `files` may be a Spark, pandas, Polars or Arrow frame. A retry with its `batch_id` adds nothing.
     `gold` gives functions that stand in for the SQL of the contract's gold tables.
     """
+    frame = Frame(files, str(batch_id)) if is_a_frame(files) else None
+    if bool(frame) != (batch_id is not None and bool(re.fullmatch(r"[\w.:+-]{1,200}", str(batch_id)))):
+        raise SluiceError("A frame goes with a batch_id of letters, digits and . : + - that names these very rows.")
+    files = () if frame else files
     places = [os.fspath(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
     name, session = (engine, None) if isinstance(engine, str) else (None, engine)
     if name not in (None, "sail", "spark"):
@@ -84,7 +92,7 @@ def run(
     reporter = Terminal() if verbose else Reporter()
     periods = [period] if isinstance(period, str) else list(period or ())
     if not isinstance(contract, Contract) and is_a_project(os.fspath(contract)):
-        if places or gold:
+        if places or gold or frame:
             raise SluiceError("`files` and `gold` go with one contract. In a folder, each feed takes its `source`.")
         project = load_project(os.fspath(contract))
         chosen = choose_engine(name, session, any(Lake(options.lake, each).is_remote for each in project.contracts))
@@ -92,8 +100,11 @@ def run(
     feed = _loaded(contract)
     chosen = choose_engine(name, session, uses_s3=Lake(options.lake, feed).is_remote)
 
+    if frame and feed.period and (len(periods) != 1 or ".." in periods[0]):
+        raise SluiceError(f"{feed.path} takes one {feed.period.every} at a time. Say which with `period`.")
+
     def work(run: Run) -> Iterator[Outcome]:
-        return layers.run_layers(run, files_of(feed, run.period, places, run.tell))
+        return layers.run_layers(run, frame or source_of(run, places))
 
     def one_run(options: Options) -> Summary:
         summary = execute(feed, Command.RUN, work, options, reporter, chosen)

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger
+from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import read_parquet
 from sluice.lakehouse.tables.lake import BLANKED, CORRECTS, DELIVERY, LINE, RESCUED, STATUS, Lake, RowStatus
 from sluice.quarantine.table import CLOSED_BY, CLOSURE, id_prefix
@@ -13,11 +14,13 @@ from sluice.quarantine.table import CLOSED_BY, CLOSURE, id_prefix
 CLOSED = pa.schema([(DELIVERY, pa.string()), (LINE, pa.int64()), *CLOSURE])
 
 
-def closed_rows(lake: Lake, ledger: Ledger, of: Sequence[Delivery], current: Iterable[Delivery]) -> pa.Table:
+def closed_rows(run: Run, of: Sequence[Delivery], current: Iterable[Delivery]) -> pa.Table:
     """A row is re-driven for as long as its correction is `current`. No value of any row is read."""
+    lake, ledger = run.lake, run.ledger
     wanted = {delivery.delivery for delivery in of}
     corrections = [delivery for delivery in current if delivery.parent in wanted]
-    tables = [CLOSED.empty_table(), *_redriven(lake, ledger, corrections), *_dismissed(lake, wanted)]
+    files = [(f"{lake.quarantine.uri}/{f.path}", f.partition) for f in lake.quarantine.files() if f.partition in wanted]
+    tables = [CLOSED.empty_table(), *_redriven(lake, ledger, corrections), *run.engine.each(_dismissed, files)]
     return pa.concat_tables(table.select(CLOSED.names).cast(CLOSED) for table in tables)
 
 
@@ -36,12 +39,12 @@ def _redriven(lake: Lake, ledger: Ledger, corrections: list[Delivery]) -> Iterat
             )
 
 
-def _dismissed(lake: Lake, wanted: set[str]) -> Iterator[pa.Table]:
-    for file in (file for file in lake.quarantine.files() if file.partition in wanted):
-        rows = read_parquet(f"{lake.quarantine.uri}/{file.path}", [LINE, *CLOSURE.names])
-        # An exact duplicate is dismissed by nobody, and comes back if its twin leaves.
-        rows = rows.filter(pc.and_(pc.equal(rows[STATUS], RowStatus.DISMISSED.value), rows[CLOSED_BY].is_valid()))
-        yield rows.append_column(DELIVERY, pa.repeat(file.partition, rows.num_rows))
+def _dismissed(file: tuple[str, str | None]) -> pa.Table:
+    uri, delivery = file
+    rows = read_parquet(uri, [LINE, *CLOSURE.names])
+    # An exact duplicate is dismissed by nobody, and comes back if its twin leaves.
+    rows = rows.filter(pc.and_(pc.equal(rows[STATUS], RowStatus.DISMISSED.value), rows[CLOSED_BY].is_valid()))
+    return rows.append_column(DELIVERY, pa.repeat(pa.scalar(delivery, pa.string()), rows.num_rows))
 
 
 def reasons_of_blanked_rows(lake: Lake, deliveries: Collection[str]) -> pa.Table:

@@ -37,8 +37,9 @@ class Movement:
 
 def movement_since(lake: Lake, ledger: Ledger, silver_version: int, quarantine_version: int) -> Movement:
     movement, settled = Movement(), ledger.settled_version(lake.quarantine)
-    if silver_version in (ABSENT, ledger.settled_version(lake.silver)):
+    if lake.silver.newest_alike(silver_version) in (ABSENT, ledger.settled_version(lake.silver)):
         return movement
+    quarantine_version = lake.quarantine.newest_alike(quarantine_version)
     then = {name: each for name, each in ledger.as_of(silver_version).items() if each.state is State.ACCEPTED}
     changed = dict.fromkeys(each.delivery for each in ledger.events if each.silver_version > silver_version)
     for now in (ledger.deliveries[name] for name in changed):

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, Ledger, State, stretches_of
-from sluice.lakehouse.tables.lake import LINE, Lake
+from sluice.lakehouse.run import Run
+from sluice.lakehouse.tables.lake import LINE
 from sluice.lakehouse.tables.table import Author
 from sluice.silver.modes.base import Request
 
@@ -43,11 +44,11 @@ def withdrawal(ledger: Ledger, note: str | None, tell: Callable[[str], None], na
     )
 
 
-def return_of_a_correction(lake: Lake, ledger: Ledger, correction: Delivery) -> Request:
+def return_of_a_correction(run: Run, correction: Delivery) -> Request:
     from sluice.quarantine.closed import closed_rows
 
-    parent, accepted = ledger.deliveries[correction.parent or ""], ledger.in_state(State.ACCEPTED)
-    lines = closed_rows(lake, ledger, [parent], [*accepted, correction])[LINE]
+    parent, accepted = run.ledger.deliveries[correction.parent or ""], run.ledger.in_state(State.ACCEPTED)
+    lines = closed_rows(run, [parent], [*accepted, correction])[LINE]
     if parent.state is not State.ACCEPTED or correction.is_mistyped or len(lines.unique()) < len(lines):
         raise SluiceError(
             f"The rows that {correction.label} mends have left, or were closed since. Re-drive those that are open."

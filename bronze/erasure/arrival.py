@@ -30,6 +30,12 @@ class BlankedRows:
                 self.blanked, self._shared = self.blanked + len(changes), self._shared + self._blanking.shared(rows)
             yield rows
 
+    def include(self, later: "BlankedRows") -> None:
+        """The figures of a pass over other rows of the same file."""
+        self.blanked, self._shared = self.blanked + later.blanked, self._shared + later._shared
+        self.as_sent.include(later.as_sent)
+        self._typed.notes.extend(note for note in later._typed.notes if note not in self._typed.notes)
+
     @property
     def part(self) -> str | None:
         part = self._typed.part

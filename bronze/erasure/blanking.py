@@ -32,6 +32,17 @@ Changes = dict[int, dict[str, Any]]  # by position: the new values of a row, wit
 
 
 @dataclass(frozen=True)
+class Cleaning:
+    of_case: bool
+    of_spaces: bool
+    of_separators: bool
+
+    def __call__(self, text: str) -> str:
+        text = re.sub(r"[\s()/-]", "", text) if self.of_separators else text.strip() if self.of_spaces else text
+        return text.lower() if self.of_case else text
+
+
+@dataclass(frozen=True)
 class Blanking:
     """For the columns of one table or file."""
 
@@ -41,7 +52,7 @@ class Blanking:
     padded: Mapping[str, Fingerprints]
     addresses: Mapping[str, Fingerprints]  # They name a subject in rows that have no id.
     sensitive: Collection[str]
-    stand_ins: Collection[str]
+    stand_ins: Mapping[str, Cleaning]
     marks_every_row: bool = False  # of a subject, because a rule reads a lookup's blanks
     lines: Collection[int] = ()  # further rows that are a subject's
 
@@ -128,7 +139,7 @@ class Blanking:
             return value  # type: ignore[no-any-return]
         if name not in self.stand_ins:
             return None
-        digest = self.erased.traces.exact(str(value).encode())
+        digest = self.erased.traces.exact(self.stand_ins[name](str(value)).encode())
         if isinstance(value, str):
             return f"{ERASED}-{digest[:16]}"
         numbers = _NUMBER_STAND_INS[abs(value) >= 2**31]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from sluice.bronze.erasure.blanking import MAY_STAND_IN, Blanking
+from sluice.bronze.erasure.blanking import MAY_STAND_IN, Blanking, Cleaning
 from sluice.lakehouse.contract.model import SILVER, name_key, schema_of
 from sluice.lakehouse.contract.sensitive import columns_by_table, with_other_names
 from sluice.lakehouse.erasure.erased import Erased, Naming
@@ -37,7 +37,7 @@ class Blankings:
         for (place, column), values, naming in self._subjects:
             for field in self._fields(table, column, schema) if place == table else ():
                 if naming is not Naming.AS_A_NUMBER or pa.types.is_integer(field.type):
-                    own = named[Naming.PLAINLY if naming is Naming.AS_A_NUMBER else naming]
+                    own = named[Naming.PLAINLY if naming in (Naming.AS_A_NUMBER, Naming.BY_A_KEY) else naming]
                     own[field.name] = own.get(field.name, values) | values
         places = {place for place, _, naming in self._subjects if naming is Naming.PLAINLY}
         needed = kept_apart(self._contract, table, places) | (self.erased.joined & columns.keys()) if columns else ()
@@ -49,9 +49,20 @@ class Blankings:
             named[Naming.PADDED],
             named[Naming.FOR_WANT_OF_AN_ID],
             sensitive,
-            {each.name for each in apart if each.type in MAY_STAND_IN},
+            {each.name: self._cleaning(table, each.name) for each in apart if each.type in MAY_STAND_IN},
             table == SILVER and self._rules_read_lookups,
         )
+
+    def _cleaning(self, table: str, column: str) -> Cleaning:
+        """Spellings of which `derive` makes one key must get one stand-in."""
+        steps = self._contract.steps_for(self._contract.key) if table == SILVER else []
+        sql = " ".join(step.sql for step in steps if column in step.sources)
+        words = (
+            ["lower", "upper", "lcase", "ucase"],
+            ["trim", "ltrim", "rtrim"],
+            ["replace", "regexp_replace", "translate"],
+        )
+        return Cleaning(*(bool(mentioned(sql, each)) for each in words))
 
     def _fields(self, table: str, column: str, schema: pa.Schema) -> list[pa.Field]:
         """Its own name comes first: another column may have had that name once."""
@@ -73,7 +84,7 @@ class Blankings:
                     "could come back. Keep it, as an optional column or as an alias."
                 )
             linked = (each for field in now for each in places_of(self._contract, (table, field.name)))
-            places = {(table, column), *(() if naming is Naming.FOR_WANT_OF_AN_ID else linked)}
+            places = {(table, column), *(() if naming in (Naming.FOR_WANT_OF_AN_ID, Naming.BY_A_KEY) else linked)}
             found += ((place, values, naming) for place in places)
         return found
 

@@ -9,7 +9,7 @@ import csv
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -37,50 +37,68 @@ MAX_RECORD_LINES = 2_000
 _DELIMITERS = ",;\t|"
 _BLOCK_BYTES, _THREAD_BYTES = 8 * 2**20, 2**20
 _BACKSLASH = "\\"
+MAYBE_ESCAPED = 'Some malformed lines hold \\". If that stands for a quote, set read.escape to "\\\\".'
+ESCAPED = 'Its quotes are written \\", and were read so. To say that of all files, set read.escape.'
 
 csv.field_size_limit(MAX_LINE_BYTES)
 
 
 @dataclass(frozen=True)
-class _Header:
+class Header:
     cells: list[str]
     delimiter: str
     line: int  # 0 where the file has none
     end: int  # the offset of the first byte after it
     named: int  # how many cells a row must have
+    is_above: bool = False  # the text is a later shard of the file, so `line` and `end` tell only where its rows begin
+
+    def before_a_shard(self, text: bytes, skips: int) -> "Header":
+        return replace(self, line=skips, end=sum(map(len, _lines(text, 0, skips))), is_above=True)
 
 
 def read_delimited(text: bytes, reading: Reading, expected: Expected) -> Source:
     source = _read(text, reading, expected)
-    if reading.escape or not _trips_over_escapes(source):
+    if reading.escape or not trips_over_escapes(source):
         return source
     escaped = _read(text, reading.model_copy(update={"escape": _BACKSLASH}), expected)
-    if _trips_over_escapes(escaped):
-        source.notes.append('Some malformed lines hold \\". If that stands for a quote, set read.escape to "\\\\".')
+    if trips_over_escapes(escaped):
+        source.notes.append(MAYBE_ESCAPED)
         return source
-    escaped.notes.append('Its quotes are written \\", and were read so. To say that of all files, set read.escape.')
+    escaped.notes.append(ESCAPED)
     return escaped
 
 
-def _trips_over_escapes(source: Source) -> bool:
+def trips_over_escapes(source: Source) -> bool:
     malformed = (chunk.malformed for chunk in source.chunks(None) if chunk.malformed is not None)
     return any(pc.match_substring(texts.drop_null(), _BACKSLASH + '"').true_count for texts in malformed)
 
 
 def _read(text: bytes, reading: Reading, expected: Expected) -> Source:
+    source, _ = read_a_shard(text, b"", header_of(text, reading, expected), reading)
+    assert source.delimiter
+    chunks, notes = without_totals(list(source.chunks(None)), source.delimiter)
+    return replace(source, chunks=lambda _: chunks, notes=[*notes, *source.notes])
+
+
+def header_of(text: bytes, reading: Reading, expected: Expected) -> Header:
     header = _find_header(text, expected, reading.escape, MAX_TITLE_LINES if reading.header else 1)
     if not reading.header and 2 * expected.score(header.cells) <= len(expected.names):
         header = _stand_in(text, expected, reading.escape)
     if not header.cells:
         raise Unreadable(f"It has no header in its first {MAX_TITLE_LINES} lines. Put the column names at the top.")
+    return header
+
+
+def read_a_shard(text: bytes, more: bytes, header: Header, reading: Reading) -> tuple[Source, int]:
+    """The records that begin in the text, and how many lines of what follows it the last one takes."""
     names = distinct_names([cell.strip() for cell in header.cells])
-    reader = _Reader(text, header, names, reading)
-    titles, chunks = reader.above_header()
-    chunks += (chunk for chunk in reader.below_header() if len(chunk.lines))
-    chunks, notes = without_totals(chunks, header.delimiter)
-    notes += [f"Taken for a title: {counted(titles, 'line')} above the header."] if titles else []
+    reader = _Reader(text + more, header, names, reading)
+    titles, chunks = (0, list[Chunk]()) if header.is_above else reader.above_header()
+    chunks += (chunk for chunk in reader.below_header(len(text)) if len(chunk.lines))
+    notes = [f"Taken for a title: {counted(titles, 'line')} above the header."] if titles else []
     settings: dict[str, str | bool] = {"escape": reading.escape} if reading.escape else {}
-    return Source(names, lambda _: chunks, names, header.delimiter, notes, settings)
+    overrun = len(more[: max(reader.reached - len(text), 0)].splitlines())
+    return Source(names, lambda _: chunks, names, header.delimiter, notes, settings), overrun
 
 
 def _lines(text: bytes, start: int, most: int) -> Iterator[bytes]:
@@ -114,8 +132,8 @@ def _only_real_escapes(line: str, escape: str, delimiter: str) -> str:
     return re.sub(pattern, lambda found: found[0] if found[1] else escape * 2, line)
 
 
-def _find_header(text: bytes, expected: Expected, escape: str | None, most: int) -> _Header:
-    best, best_score, start = _Header([], ",", 0, 0, 0), (-1.0, 0), 0
+def _find_header(text: bytes, expected: Expected, escape: str | None, most: int) -> Header:
+    best, best_score, start = Header([], ",", 0, 0, 0), (-1.0, 0), 0
     for number, line in enumerate(_lines(text, 0, most), 1):
         if len(line) > MAX_LINE_BYTES:
             raise line_too_long(number)
@@ -125,14 +143,14 @@ def _find_header(text: bytes, expected: Expected, escape: str | None, most: int)
             rank = expected.score(cells[: MAX_COLUMNS + 1]), len(cells)
             if any(cells) and (rank[0] > best_score[0] or (best.line == number and rank > best_score)):
                 named = max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
-                best, best_score = _Header(cells, delimiter, number + lines - 1, start + size, named), rank
+                best, best_score = Header(cells, delimiter, number + lines - 1, start + size, named), rank
         if best_score[0] >= expected.enough and number > best.line + 2:
             break
         start += len(line)
     return best
 
 
-def _stand_in(text: bytes, expected: Expected, escape: str | None) -> _Header:
+def _stand_in(text: bytes, expected: Expected, escape: str | None) -> Header:
     """The contract's names, with the separator that gives most of the first lines as many cells."""
     lines = list(_lines(text, 0, MAX_TITLE_LINES))
 
@@ -140,7 +158,7 @@ def _stand_in(text: bytes, expected: Expected, escape: str | None) -> _Header:
         widths = [len((_record(line, 0, delimiter, escape) or ([],))[0]) for line in lines]
         return sum(expected.least <= width <= len(expected.names) and width > 1 for width in widths), sum(widths)
 
-    return _Header(list(expected.names), max(_DELIMITERS, key=fit), 0, 0, expected.least)
+    return Header(list(expected.names), max(_DELIMITERS, key=fit), 0, 0, expected.least)
 
 
 def _swallows_records(cells: list[str], delimiter: str) -> bool:
@@ -163,8 +181,9 @@ def _swallows_records(cells: list[str], delimiter: str) -> bool:
 
 
 class _Reader:
-    def __init__(self, text: bytes, header: _Header, names: list[str], reading: Reading) -> None:
+    def __init__(self, text: bytes, header: Header, names: list[str], reading: Reading) -> None:
         self._text, self._header, self._names, self._reading = text, header, names, reading
+        self.reached = header.end  # the offset of the next record
         mark = rf"\x{ord(header.delimiter):02x}"
         cell = rf'(?:[^"{mark}\n]*|"(?:[^"\n]|"")*")'
         # RE2 repeats a group at most 1,000 times.
@@ -183,14 +202,14 @@ class _Reader:
                 titles += bool("".join(cells).strip())
         return titles, [self._chunk(self._irregular_rows({}, rows))] if rows else []
 
-    def below_header(self) -> Iterator[Chunk]:
-        return map(self._chunk, read_ahead(self._blocks()))
+    def below_header(self, limit: int) -> Iterator[Chunk]:
+        return map(self._chunk, read_ahead(self._blocks(limit)))
 
-    def _blocks(self) -> Iterator[pa.Table]:
-        start, line = self._header.end, self._header.line + 1
-        while start < len(self._text):
-            end = self._text.find(b"\n", start + _BLOCK_BYTES) + 1 or len(self._text)
-            rows, start, line = self._block(start, end, line)
+    def _blocks(self, limit: int) -> Iterator[pa.Table]:
+        line = self._header.line + 1
+        while self.reached < limit:
+            end = self._text.find(b"\n", self.reached + _BLOCK_BYTES, limit) + 1 or limit
+            rows, self.reached, line = self._block(self.reached, end, line)
             yield rows
 
     def _block(self, start: int, end: int, first_line: int) -> tuple[pa.Table, int, int]:

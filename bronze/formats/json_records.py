@@ -5,6 +5,7 @@ import itertools
 import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +25,7 @@ from sluice.lakehouse.contract.model import Reading, name_key
 from sluice.lakehouse.contract.references import MAX_COLUMNS
 from sluice.lakehouse.tables.lake import MALFORMED
 
+NO_OBJECT = "It holds no JSON object. Deliver one object per line, or an array of objects."
 _CHUNK_RECORDS = 50_000
 _CHUNK_CELLS = 2_000_000
 _GAP = re.compile(r"[\s,]*")
@@ -39,14 +41,26 @@ Record = tuple[int, str, Any]  # its line, its text, and its value or None
 
 
 def read_json(text: bytes, reading: Reading, expected: Expected) -> Source:
-    spans_lines = re.match(rb"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\n|\{[^\n]*[\[{][ \t]*\n[ \t]+[\"{])", text)
-    records = _values(text.decode()) if spans_lines or reading.records else _lines(text)
-    records = _unwrapped(records, reading.records) if reading.records else _not_wrapped(records, expected)
-    chunks = list(_chunks(records))
-    names = list(dict.fromkeys(name for chunk in chunks for name in chunk.columns))
+    records = _values(text.decode()) if spans_lines(text) or reading.records else _lines(text)
+    source = _source(_unwrapped(records, reading.records) if reading.records else _not_wrapped(records, expected))
+    chunks = list(source.chunks(None))
     if chunks and all(chunk.malformed is not None and not chunk.malformed.null_count for chunk in chunks):
-        raise Unreadable("It holds no JSON object. Deliver one object per line, or an array of objects.")
-    return Source(None, lambda _: chunks, names, reading={"records": reading.records} if reading.records else {})
+        raise Unreadable(NO_OBJECT)
+    return replace(source, reading={"records": reading.records} if reading.records else {})
+
+
+def read_lines(text: bytes, expected: Expected | None) -> Source:
+    """Of a shard. Only the file's first has `expected`, by which a wrapper is told."""
+    return _source(_not_wrapped(_lines(text), expected) if expected else _of_bounded_size(_lines(text)))
+
+
+def spans_lines(text: bytes) -> bool:
+    return bool(re.match(rb"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\r?\n|\{[^\n]*[\[{][ \t]*\r?\n[ \t]+[\"{])", text))
+
+
+def _source(records: Iterable[Record]) -> Source:
+    chunks = list(chunks_of(records))
+    return Source(None, lambda _: chunks, list(dict.fromkeys(name for chunk in chunks for name in chunk.columns)))
 
 
 def _lines(text: bytes) -> Iterator[Record]:
@@ -94,7 +108,11 @@ def _not_wrapped(records: Iterator[Record], expected: Expected) -> Iterator[Reco
             if arrays[path] > own if expected.names else len(first) == 1 or not own:
                 message = f"Its records lie inside a wrapper. Set read.records to {path} in the contract."
                 raise NeedsSetting(message, "records", path, f"Its rows are the records in {path}, without the rest.")
-    for record in itertools.chain(first, records):
+    yield from _of_bounded_size(itertools.chain(first, records))
+
+
+def _of_bounded_size(records: Iterable[Record]) -> Iterator[Record]:
+    for record in records:
         if len(record[1]) > MAX_LINE_BYTES:
             raise line_too_long(record[0])
         yield record
@@ -131,7 +149,7 @@ def _values(text: str) -> Iterator[Record]:
         raise Unreadable("Its JSON array is cut short: the closing bracket is missing. Fetch the file again.")
 
 
-def _chunks(records: Iterable[Record]) -> Iterator[Chunk]:
+def chunks_of(records: Iterable[Record]) -> Iterator[Chunk]:
     spellings: dict[str, str] = {}
     shapes: dict[tuple[str, ...], tuple[str, ...] | None] = {}
     rows: list[Row] = []

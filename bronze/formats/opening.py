@@ -24,6 +24,8 @@ _OTHER_FORMATS = {
     b"\xfd7zXZ": "packed with xz",
     b"Obj\x01": "an Avro file",
 }
+_PARQUET = (".parquet", ".parq", ".pq")
+MIXED = "It mixes UTF-8 with another encoding, or is cut short. Save all of it as UTF-8."
 _EMPTY = "It is empty, as a failed export leaves it. Export it again."
 _PAGE = "It is an XML or HTML page, such as the error page of a failed download. Fetch the file again."
 _MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|head|body|error)", re.IGNORECASE)
@@ -55,15 +57,15 @@ def open_sources(file: pa.NativeFile, name: str, reading: Reading, expected: Exp
 
 
 def _open(file: pa.NativeFile, name: str, reading: Reading, expected: Expected) -> Source:
-    start, name = file.read_at(1024, 0) if file.size() else b"", re.sub(r"\.(gz|zstd?)$", "", name.lower())
+    start, name = file.read_at(1024, 0) if file.size() else b"", _plain_name(name)
     if not start:
         raise Unreadable(_EMPTY)
     if start.startswith(b"PAR1"):
-        return read_parquet_source(file)
+        return read_parquet_source(file, expected)
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise Unreadable(f"It is {kind}. Deliver CSV, TSV, JSON, xlsx or Parquet, plain or in gzip, zstd or zip.")
-    if name.endswith((".parquet", ".parq", ".pq")):
+    if name.endswith(_PARQUET):
         raise Unreadable(_PAGE if _MARKUP.match(start) else "It is named Parquet, but is not. Fetch the file again.")
     if file.size() > MAX_TEXT_BYTES:
         raise too_large()
@@ -71,18 +73,30 @@ def _open(file: pa.NativeFile, name: str, reading: Reading, expected: Expected) 
         from sluice.bronze.formats.workbook import read_workbook
 
         return read_workbook(file.read_at(file.size(), 0), reading, expected)
-    text, notes = _as_utf8(file, reading)
+    text, notes = as_utf8(file, reading)
     if _MARKUP.match(text):
         raise Unreadable(_PAGE)
     if not re.search(rb"\S", text):
         raise Unreadable(_EMPTY)
-    is_json = name.endswith((".json", ".jsonl", ".ndjson")) or re.match(rb'\s*(\[\s*)?\{\s*"', text)
-    source = (read_json if is_json else read_delimited)(text, reading, expected)
+    source = (read_json if is_json(text, name) else read_delimited)(text, reading, expected)
     source.notes.extend(notes)
     return source
 
 
-def _as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:
+def _plain_name(name: str) -> str:
+    return re.sub(r"\.(gz|zstd?)$", "", name.lower())
+
+
+def is_json(text: bytes, name: str) -> bool:
+    return _plain_name(name).endswith((".json", ".jsonl", ".ndjson")) or bool(re.match(rb'\s*(\[\s*)?\{\s*"', text))
+
+
+def is_plain_text(start: bytes, name: str) -> bool:
+    is_another = start.startswith((b"PAR1", ZIP, _EXCEL_97, *_OTHER_FORMATS)) or _plain_name(name).endswith(_PARQUET)
+    return not (is_another or _MARKUP.match(start)) and bool(start.strip(b"\0 \t\r\n"))
+
+
+def as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:
     """The text in UTF-8, with one kind of line end."""
     allowed = [reading.encoding] if reading.encoding else ["utf-8", "windows-1252"]
     # With no sample to score, the first candidate that decodes every byte wins. The scores are made for prose: they
@@ -102,7 +116,7 @@ def _as_utf8(file: pa.NativeFile, reading: Reading) -> tuple[bytes, list[str]]:
     text, notes = str(match), []
     if match.encoding == "cp1252" and not reading.encoding:
         if _MISREAD_UTF8.search(text):
-            raise Unreadable("It mixes UTF-8 with another encoding, or is cut short. Save all of it as UTF-8.")
+            raise Unreadable(MIXED)
         notes.append("It is not UTF-8, and was read as Windows-1252. For another encoding, set read.encoding.")
     del match  # It holds the file's bytes.
     content = text.encode()

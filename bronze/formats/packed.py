@@ -17,9 +17,13 @@ _JUNK = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|_?SUCCESS$|Thumbs\.db$|desk
 _REMARK = re.compile(r"(read_?me|licen[cs]e|manifest)\b", re.IGNORECASE)
 
 
-def decompressed(file: pa.NativeFile) -> pa.NativeFile:
+def codec_of(file: pa.NativeFile) -> str | None:
     start = file.read_at(4, 0) if file.size() else b""
-    if not (codec := next((name for magic, name in _CODECS.items() if start.startswith(magic)), None)):
+    return next((name for magic, name in _CODECS.items() if start.startswith(magic)), None)
+
+
+def decompressed(file: pa.NativeFile) -> pa.NativeFile:
+    if not (codec := codec_of(file)):
         return file
     packed, size, block = _whole(file), 0, bytearray(2**20)
     try:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pyarrow as pa
 
+from sluice.bronze.formats.messages import MARK, read_messages
 from sluice.bronze.formats.old_calendar import has_old_calendar, rebased
-from sluice.bronze.formats.records import MAX_NESTING, Chunk, Source, Unreadable, distinct_names
+from sluice.bronze.formats.records import MAX_NESTING, Chunk, Expected, Source, Unreadable, distinct_names
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.types import is_text
 from sluice.lakehouse.tables.arrays import flat
@@ -18,12 +19,14 @@ _PORTABLE_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
 _PORTABLE_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
 
 
-def read_parquet_source(stream: pa.NativeFile) -> Source:
+def read_parquet_source(stream: pa.NativeFile, expected: Expected) -> Source:
     if stream.size() < 12 or stream.read_at(4, stream.size() - 4) != b"PAR1":
         raise Unreadable("It is a Parquet file that is cut short: its footer is missing. Fetch the file again.")
     with _decoding():
         file = open_parquet(stream)
         schema = file.schema_arrow
+    if MARK in (file.metadata.metadata or ()):
+        return read_messages(file, expected)
     if any(_depth(field.type) > MAX_NESTING for field in schema):
         raise Unreadable(f"A column is nested over the limit of {MAX_NESTING} levels. Flatten it.")
     names = distinct_names(schema.names)

@@ -85,7 +85,9 @@ def refuse_too_many_columns(count: int) -> None:
 
 
 def too_large() -> Unreadable:
-    return Unreadable(f"Its text is over the limit of {MAX_TEXT_BYTES >> 30} GiB. Split it, or deliver Parquet.")
+    return Unreadable(
+        f"Its text is over the limit of {MAX_TEXT_BYTES >> 30} GiB. Deliver plain CSV or JSON Lines, or Parquet."
+    )
 
 
 def line_too_long(line: int) -> Unreadable:

@@ -52,6 +52,39 @@ def without_totals(chunks: list[Chunk], separator: str) -> tuple[list[Chunk], li
         return chunks, []
     if closing and closing[-1].at in totals:
         _require_no_hidden_subtotals(table, closing[-1], totals)
+    return _set_apart(chunks, totals, separator)
+
+
+def may_have_totals(chunks: list[Chunk], is_first: bool, is_last: bool) -> bool:
+    """Of a shard, which cannot tell what all rows add up to."""
+    if not (is_first or is_last):
+        return False
+    table = _Table(chunks, is_whole=False)
+    closing = [row for row in table.rows(table.size - _CLOSING_ROWS, table.size) if row.numbers and is_last]
+    edge = [*closing, *table.rows(0, 2 * is_first)]
+    is_named = any(re.search(_SAYS_TOTAL, text) for row in edge for text in row.labels.values())
+    return is_named or bool(list(_closing_totals(table, closing, set())))
+
+
+def has_subtotals(chunks: list[Chunk]) -> bool:
+    return len(list(itertools.islice(_named_totals(_Table(chunks)), 2))) > 1
+
+
+def without_closing_totals(chunks: list[Chunk], separator: str, is_last: bool) -> tuple[list[Chunk], list[str]]:
+    """For a file that is too large to add up. A last row that looks like a total is left to a steward."""
+    table = _Table(chunks, is_whole=False)
+    closing = [row for row in table.rows(table.size - _CLOSING_ROWS, table.size) if row.numbers and is_last]
+    totals = set(_closing_totals(table, closing, set())) | {
+        row.at for row in table.rows(0, 2) if row.is_called(_IS_TOTAL)
+    }
+    return (
+        (_set_apart(chunks, totals, separator)[0], ["Rows that look like totals went to quarantine."])
+        if totals
+        else (chunks, [])
+    )
+
+
+def _set_apart(chunks: list[Chunk], totals: set[int], separator: str) -> tuple[list[Chunk], list[str]]:
     lines = pa.chunked_array([chunk.lines for chunk in chunks]).take(sorted(totals)).combine_chunks()
     note = (
         f"Taken for totals, and sent to quarantine: line {', '.join(first_of([f'{n:,}' for n in lines.to_pylist()]))}."
@@ -60,7 +93,8 @@ def without_totals(chunks: list[Chunk], separator: str) -> tuple[list[Chunk], li
 
 
 class _Table:
-    def __init__(self, chunks: Sequence[Chunk]) -> None:
+    def __init__(self, chunks: Sequence[Chunk], is_whole: bool = True) -> None:
+        self.is_whole = is_whole
         self._chunks, self.names = chunks, list(chunks[0].columns) if chunks else []
         self.size = sum(len(chunk.lines) for chunk in chunks)
         self._amounts: dict[str, np.ndarray] = {}
@@ -140,7 +174,7 @@ def _closing_totals(table: _Table, closing: Sequence[_Row], known: set[int]) -> 
 
 def _is_a_closing_total(table: _Table, row: _Row, others: set[int]) -> bool:
     first, *rest = row.labels.values() or [""]
-    if any(re.search(r"[^\W\d]{4}|\d", text) for text in rest):
+    if any(re.search(r"[^\W\d]{4}|[\d@]", text) for text in rest):
         return False
     if _IS_TOTAL.fullmatch(first):
         return True
@@ -159,6 +193,8 @@ def _is_a_closing_total(table: _Table, row: _Row, others: set[int]) -> bool:
     if _ENDS_IN_TOTAL.fullmatch(first):
         return True
     name = table.largest(row)
+    if not table.is_whole:
+        return bool(abs(table.amounts(name)[row.at]) >= abs(table.sum(name, others)))
     return len(above) > 1 and bool(_agree(table.amounts(name)[row.at], table.sum(name, others)))
 
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.tables.lake import Lake
-from sluice.lakehouse.tables.table import Author
+from sluice.lakehouse.gates import GateResult
+from sluice.lakehouse.run import Run
 
 
 @dataclass(frozen=True)
@@ -63,5 +62,5 @@ class Source(ABC):
         return ()
 
     @abstractmethod
-    def offers(self, lake: Lake, engine: Engine, author: Author) -> Sequence[Offer | SluiceError]:
-        """In order of arrival. An error stands in for a delivery that cannot be had now."""
+    def offers(self, run: Run) -> Sequence[Offer | SluiceError | GateResult]:
+        """In order of arrival. An error stands in for one that cannot be had now, a gate for those that are lost."""

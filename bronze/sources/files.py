@@ -16,13 +16,12 @@ from sluice.lakehouse.contract.loading import beside
 from sluice.lakehouse.contract.matching import path_values
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.contract.period import Period
-from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import file_digest
 from sluice.lakehouse.tables.lake import Lake
-from sluice.lakehouse.tables.table import Author
 
 PERIOD = "{period}"
 # A file could change again within one tick of its clock, and keep its stamp.
@@ -66,7 +65,8 @@ class Files(Source):
     def roots(self) -> list[str]:
         return [f"{fixed_part(place)}/" for place in self.places]
 
-    def offers(self, lake: Lake, engine: Engine, author: Author) -> list[Offer | SluiceError]:
+    def offers(self, run: Run) -> list[Offer | SluiceError]:
+        lake, engine, author = run.lake, run.engine, run.author
         records = Records(lake.sightings, Sighting)
         seen = {(sighting.path, sighting.stamp): sighting.digest for sighting in records.read()}
         refused = _with_a_telling_path(lake, self.files)
@@ -76,7 +76,7 @@ class Files(Source):
         started = time.time()
         read = dict(zip(unseen, engine.each(_digest, unseen), strict=True))
         given, files = set(self.places if self.are_given else ()), self.files
-        if lake.contract.changes and not lake.contract.changes.order and not given.issuperset(e.path for e in files):
+        if lake.contract.counts_in_order_of_arrival and not given.issuperset(e.path for e in files):
             known, files = set(seen.values()), by_name(files)
             require_a_clear_order([file for file in files if file in read and read[file] not in known])
         lasting = [

@@ -42,6 +42,11 @@ class Found:
     def size(self) -> int:
         return int(self.stamp.partition(":")[0])
 
+    @property
+    def modified_at(self) -> float:
+        """A copy may keep it."""
+        return self.changed_at if storage.is_remote(self.path) else int(self.stamp.split(":")[1]) / 1e9
+
     def confirm_unchanged(self) -> None:
         if (now := _look(self.path)) is None or now.stamp != self.stamp:
             raise changed(self.path)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -31,23 +31,51 @@ class Spellings:
     doubts: list[Doubt]
 
 
+@dataclass
+class Evidence:
+    numbers: dict[str, NumberEvidence] = field(default_factory=lambda: defaultdict(NumberEvidence))
+    dates: dict[str, DateEvidence] = field(default_factory=lambda: defaultdict(DateEvidence))
+    has_commas: bool = False
+
+    def add(self, later: "Evidence", lines_before: int) -> None:
+        """Of the next part of the same file."""
+        for own, theirs in ((self.numbers, later.numbers), (self.dates, later.dates)):
+            for name, found in theirs.items():
+                for part, value in vars(found).items():
+                    so_far = getattr(own[name], part)
+                    if part == "first_line":
+                        value = so_far or (value and value + lines_before)
+                    else:
+                        value = tuple(map(set.union, so_far, value)) if part == "ends" else so_far + value
+                    setattr(own[name], part, value)
+
+
+def gathered_evidence(
+    texts: Callable[[], Iterable[Text]], columns: dict[str, Column], usual_mark: str | None, has_commas: bool = False
+) -> Evidence:
+    """A point is in doubt once the file `has_commas` in any number."""
+    has_commas = has_commas or any(
+        is_number(columns[name].arrow) and b"," in text_bytes(text) for name, text, _ in texts()
+    )
+    found = Evidence(has_commas=has_commas)
+    for name, text, lines in texts():
+        if is_number(columns[name].arrow):
+            found.numbers[name].add(text, lines, doubt_points=has_commas or usual_mark != ".")
+        elif pa.types.is_temporal(columns[name].arrow) and not columns[name].format:
+            found.dates[name].add(text, lines)
+    return found
+
+
 def decide(
-    texts: Callable[[], Iterable[Text]],
+    texts: Callable[[], Iterable[Text]] | Evidence,
     columns: dict[str, Column],
     stated_mark: str | None,
     usual_mark: str | None,
     is_one_locale: bool,
 ) -> Spellings:
     """`usual_mark` holds where there is no evidence. In `is_one_locale` files, one column speaks for the others."""
-    numbers: dict[str, NumberEvidence] = defaultdict(NumberEvidence)
-    dates: dict[str, DateEvidence] = defaultdict(DateEvidence)
-    has_commas = any(is_number(columns[name].arrow) and b"," in text_bytes(text) for name, text, _ in texts())
-    for name, text, lines in texts():
-        if is_number(columns[name].arrow):
-            numbers[name].add(text, lines, doubt_points=has_commas or usual_mark != ".")
-        elif pa.types.is_temporal(columns[name].arrow) and not columns[name].format:
-            dates[name].add(text, lines)
-
+    found = texts if isinstance(texts, Evidence) else gathered_evidence(texts, columns, usual_mark)
+    numbers, dates = found.numbers, found.dates
     shared = leading_mark(sum((evidence.marks for evidence in numbers.values()), Counter())) if is_one_locale else None
     spellings = {name: Spelling(date_format=column.format) for name, column in columns.items()}
     doubts = list(_date_doubts(dates, columns))

@@ -157,7 +157,7 @@ def _sifted(
     if not (keys or (scope.folded and model.name == HISTORY)):
         return [] if scope.keys is None else list(files.values()), [], []
     taken, lots = replace(layout, uri=run.scratch()), in_lots(((uri, e.rows) for uri, e in files.items()), FILE_ROWS)
-    results = run.engine.each(tasks.sift, [tasks.Sift(lot, keys, layout, taken) for lot in lots])
+    results = run.engine.each(tasks.sift, [tasks.Sift(lot, keys, layout, taken, FILE_ROWS) for lot in lots])
     done = {uri: parts for result in results for uri, parts in result.items()}
     return (
         [file for uri, file in files.items() if uri not in done],

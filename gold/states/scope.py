@@ -58,7 +58,7 @@ def scope_of(models: Sequence[Model], silver: Silver, snapshots: Snapshots | Non
 
 def _moved(table: Table, model: Model, silver: Silver, now: Sequence[Piece]) -> tuple[list[Piece], list[Piece]] | None:
     """The files that came, and went, since the model was built. None if those cannot be read any more."""
-    if (files := files_or_none(table, model.versions_named[table.name])) is None:
+    if (files := files_or_none(table, table.newest_alike(model.versions_named[table.name]))) is None:
         return None
     # Quarantine keeps the rows of deliveries that have left.
     accepted = silver.run.ledger.accepted_at(model.versions_named[SILVER])

@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sluice.gold.missing_parts import lacking_a_part
 from sluice.gold.silver_rows import Silver
 from sluice.gold.states.fold import Timeline
 from sluice.lakehouse.contract.model import CURRENT, Level, digest_of, schema_of
-from sluice.lakehouse.derive import derive, steps_for
+from sluice.lakehouse.derive import derive
 from sluice.lakehouse.engines.base import ddl
 from sluice.lakehouse.engines.queries import running
 from sluice.lakehouse.gates import MASS_DELETE, GateResult, GateScope, ScopeKind
+from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.text import quoted
 from sluice.lakehouse.tables.data_files import Layout, open_parquet, python_values, read_parquet, write_files
@@ -40,7 +42,7 @@ class Snapshots:
     def of_deliveries(self) -> dict[str, set[Any]]:
         """A snapshot counts once silver has a row of it."""
         pieces, found = self.silver.pieces, defaultdict[str, set[Any]](set)
-        tasks = [(piece.uri, self.column.name) for piece in pieces]
+        tasks = [(piece.uri, self.column) for piece in pieces]
         for piece, instants in zip(pieces, self.silver.run.engine.each(_instants_in, tasks), strict=True):
             found[piece.delivery] |= instants
         return dict(found)
@@ -79,10 +81,19 @@ class Snapshots:
         return self._bad_rows.filter(self._has_a_key).select(self.silver.run.contract.row_key)
 
     @cached_property
-    def in_doubt(self) -> set[Any]:
-        """An open row without a key may be that of any key that its snapshot seems to lack."""
+    def _with_keyless_rows(self) -> set[Any]:
         rows = self._bad_rows.filter(~self._has_a_key & np.array(self._bad_rows[_IS_OPEN]))
         return set(python_values(rows[self.column.name].unique()))
+
+    @cached_property
+    def _lacking(self) -> dict[Any, list[Delivery]]:
+        found = lacking_a_part(self.silver.run, self.silver.deliveries.values()).items()
+        return {instant: parts for name, parts in found for instant in self.of_deliveries.get(name, ())}
+
+    @cached_property
+    def in_doubt(self) -> set[Any]:
+        """An open row without a key, or a part that is set aside, may hold any key that its snapshot seems to lack."""
+        return self._with_keyless_rows | self._lacking.keys()
 
     def timeline(self, folded: int) -> Timeline:
         is_whole = np.array([instant not in self.in_doubt for instant in self.instants], bool)
@@ -93,14 +104,13 @@ class Snapshots:
 
     @property
     def doubts(self) -> str | None:
-        if not self.in_doubt:
-            return None
-        run = self.silver.run
-        return (
-            f"warning: The snapshot of {', '.join(first_of(list(map(str, sorted(self.in_doubt)))))} has open rows in "
-            "quarantine whose key cannot be read, so it deletes no key until those are re-driven or dismissed: "
-            f"{run.command_line('quarantine list')}"
-        )
+        run, causes = self.silver.run, dict.fromkeys(self._with_keyless_rows, "open rows whose key cannot be read")
+        causes |= {
+            at: f"{parts[0].label}, which is set aside and may be a part of it" for at, parts in self._lacking.items()
+        }
+        lines = [f"warning: The snapshot of {at} deletes no key, because of {causes[at]}." for at in sorted(causes)]
+        way_out = f"Mend, dismiss or withdraw those: {run.command_line('quarantine summary')}"
+        return "\n".join([*first_of(lines), way_out]) if lines else None
 
     def judged(self, new: Collection[Any], entered: np.ndarray, deleted: np.ndarray) -> Iterator[GateResult]:
         """Only a failure is a result: this is no gate of the contract's."""
@@ -118,14 +128,14 @@ class Snapshots:
             )
 
 
-def _instants_in(task: tuple[str, str]) -> set[Any]:
-    uri, column = task
+def _instants_in(task: tuple[str, pa.Field]) -> set[Any]:
+    uri, (column, kind) = task[0], (task[1].name, task[1].type)
     file = open_parquet(uri)
     at = next(at for at in range(file.metadata.num_columns) if file.metadata.schema.column(at).path == column)
     bounds = [file.metadata.row_group(group).column(at).statistics for group in range(file.num_row_groups)]
     if all(each and each.has_min_max and each.min == each.max for each in bounds):
-        return set(python_values(pa.array([each.min for each in bounds], file.schema_arrow.field(column).type)))
-    return set(python_values(read_parquet(uri, [column])[0].unique()))
+        return set(python_values(pa.array([each.min for each in bounds], kind)))
+    return set(python_values(read_parquet(uri, [column])[0].cast(kind).unique()))
 
 
 def bad_rows(run: Run, pieces: Sequence[Piece]) -> pa.Table:
@@ -148,7 +158,7 @@ def bad_rows(run: Run, pieces: Sequence[Piece]) -> pa.Table:
 
 def _derived(run: Run, rows: pa.Table, others: Sequence[str]) -> pa.Table:
     """Quarantine holds what arrived."""
-    contract, steps = run.contract, steps_for(run.contract, run.contract.row_key)
+    contract, steps = run.contract, run.contract.steps_for(run.contract.row_key)
     wanted = pa.schema(
         [*map(schema_of(contract.silver_columns).field, contract.row_key), *map(rows.schema.field, others)]
     )

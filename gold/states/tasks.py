@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sluice.gold.states.fold import ROLE, Folding, Role, fold
-from sluice.gold.states.selection import groups_with, place_of, rows_of
+from sluice.gold.states.selection import groups_with, in_lots, place_of, rows_of
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import CURRENT, HISTORY
 from sluice.lakehouse.tables.arrays import flat
@@ -116,6 +116,7 @@ class Sift:
     keys: str | None
     layout: Layout
     taken: Layout
+    file_rows: int
 
 
 def sift(task: Sift) -> dict[str, tuple[list[DataFile], list[DataFile]]]:
@@ -123,12 +124,18 @@ def sift(task: Sift) -> dict[str, tuple[list[DataFile], list[DataFile]]]:
     pieces, schema, done = [Piece("", uri) for uri in task.uris], task.layout.schema, {}
     found = groups_with(read_parquet(task.keys), pieces) if task.keys else map(_open_states, pieces)
     for piece, groups in ((piece, groups) for piece, groups in zip(pieces, found, strict=True) if groups):
-        file, rest, taken = open_parquet(piece.uri), [], []
+        file, rest, taken = open_parquet(piece.uri), list[pa.Table](), []
         for group in range(file.num_row_groups):
             rows = file.read_row_group(group, schema.names, use_threads=False)
-            rest.append(rows.filter(~groups[group]) if group in groups else rows)
+            kept = rows.filter(~groups[group]) if group in groups else rows
+            rest += (kept.slice(start, task.file_rows) for start in range(0, kept.num_rows, task.file_rows))
             taken += [rows.filter(groups[group])] if group in groups and task.keys else []
-        done[piece.uri] = write_files(task.layout, None, rest), write_files(task.taken, None, taken)
+        # Another tool may have merged many files into one.
+        lots = in_lots(((rows, rows.num_rows) for rows in rest), task.file_rows)
+        done[piece.uri] = (
+            [file for lot in lots for file in write_files(task.layout, None, lot)],
+            write_files(task.taken, None, taken),
+        )
     return done
 
 

@@ -49,13 +49,16 @@ def parse_contract(name: str, data: bytes) -> Contract:
 
 def beside(contract: Contract, path: str) -> str:
     """Where a path that the contract gives points."""
+    return locate(expanded(contract, path), contract.folder)
 
+
+def expanded(contract: Contract, text: str) -> str:
     def value(variable: re.Match[str]) -> str:
         if not os.environ.get(variable[1]):
-            raise SluiceError(f"{contract.path} names {path}, and {variable[1]} is not set. Export it, and try again.")
+            raise SluiceError(f"{contract.path} names {text}, and {variable[1]} is not set. Export it, and try again.")
         return os.environ[variable[1]]
 
-    return locate(re.sub(r"\$\{(\w+)\}", value, path), contract.folder)
+    return re.sub(r"\$\{(\w+)\}", value, text)
 
 
 def _plain(node: yaml.Node, keys: tuple[str, ...], lines: dict[tuple[str, ...], int], name: str) -> Any:
@@ -82,7 +85,7 @@ def _plain(node: yaml.Node, keys: tuple[str, ...], lines: dict[tuple[str, ...], 
 
 
 def _explain(detail: ErrorDetails, name: str, lines: dict[tuple[str, ...], int]) -> str:
-    keys = tuple(str(key) for key in detail["loc"] if key != "[key]")
+    keys = tuple(str(key) for key in detail["loc"] if key not in ("[key]", "[files]", "[stream]"))
     message = detail["msg"].removeprefix("Value error, ").rstrip(".") + "."
     if detail["type"] == "extra_forbidden":
         models = (*Section.__subclasses__(), *Check.__subclasses__())

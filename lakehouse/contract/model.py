@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import time
 from decimal import Decimal
 from enum import StrEnum
@@ -14,7 +14,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PrivateAttr,
+    Tag,
+    model_validator,
+)
 
 from sluice.lakehouse.contract.period import Every
 from sluice.lakehouse.contract.types import arrow_type, canonical_type
@@ -365,12 +375,35 @@ class Restriction(Section):
     group: str | None = Field(default=None, description="The OS group of the stewards.")
 
 
+class Topic(Section):
+    brokers: str
+    topic: str
+    options: dict[str, str] = Field(default={}, description="Settings for librdkafka, such as security.protocol.")
+
+
+class StreamSpec(Section):
+    kafka: Topic | None = None
+    delta: str | None = Field(default=None, description="The path or URL of a Delta table.")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if (self.kafka is None) == (self.delta is None):
+            raise ValueError("Give either kafka or delta.")
+        return self
+
+
+Origin = Annotated[
+    Annotated[Strings, Tag("[files]")] | Annotated[StreamSpec, Tag("[stream]")],
+    Discriminator(lambda value: "[stream]" if isinstance(value, dict | StreamSpec) else "[files]"),
+]
+
+
 class Contract(Section):
     feed: Folder
     columns: Columns
     period: PeriodSpec | None = None
     key: Strings = Field(default=[], description="The columns that identify a row.")
-    source: Strings = Field(default=[], description="Files, folders or globs where deliveries land.")
+    origin: Origin = Field(default=[], alias="source", description="Files, folders or globs, or a topic or a table.")
     same_name: SameName | None = Field(default=None, description="What new rows under a known file name mean.")
     read: Reading = Field(default_factory=Reading)
     derive: dict[Name, Annotated[Derived, BeforeValidator(_as_derived, json_schema_input_type=str | Derived)]] = {}
@@ -411,6 +444,15 @@ class Contract(Section):
         return place_in(self._path, self._lines, keys)
 
     @property
+    def source(self) -> list[str]:
+        """Where files land."""
+        return self.origin if isinstance(self.origin, list) else []
+
+    @property
+    def stream(self) -> StreamSpec | None:
+        return None if isinstance(self.origin, list) else self.origin
+
+    @property
     def lookups(self) -> dict[str, Lookup]:
         """Those that are files."""
         return {name: lookup for name, lookup in self.all_lookups.items() if not lookup.feed}
@@ -427,6 +469,10 @@ class Contract(Section):
     @property
     def state_tables(self) -> list[str]:
         return [CURRENT, *[HISTORY] * self.changes.history] if self.changes else []
+
+    @property
+    def counts_in_order_of_arrival(self) -> bool:
+        return bool(self.changes and not self.changes.order)
 
     @property
     def row_key(self) -> list[str]:
@@ -454,6 +500,11 @@ class Contract(Section):
         derived = {step.name: step.sources for step in self.steps}
         found = {source for name in names for source in derived.get(name, [name])}
         return [name for name in self.columns if name in found]
+
+    def steps_for(self, names: Collection[str]) -> "list[Step]":
+        """Those that these columns of silver need."""
+        needed = {name for step in self.steps if step.name in names for name in step.through}
+        return [step for step in self.steps if step.name in needed]
 
     def sources_in(self, sql: str) -> list[str]:
         return self.sources_of(mentioned(sql, self.silver_columns))

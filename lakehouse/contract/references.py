@@ -105,6 +105,12 @@ def _names(contract: Contract) -> Iterator[Problem]:
 def _columns(contract: Contract) -> Iterator[Problem]:
     for name in contract.key:
         yield from _key(("key",), name, contract.silver_columns)
+    if contract.period and contract.stream:
+        yield ("period",), "A topic or a table adds up as it goes on, and has no periods. Leave this out."
+    secret = ("password", "secret", "key.pem")
+    for name, value in contract.stream.kafka.options.items() if contract.stream and contract.stream.kafka else ():
+        if name.endswith(secret) and not re.fullmatch(r"\$\{\w+\}", value):
+            yield ("source", "kafka", "options", name), "The ledger keeps the contract's text. Write ${VARIABLE} here."
     if contract.period and contract.same_name:
         yield ("same_name",), "A period's files replace it whatever their names. Leave this out."
     if contract.period and contract.period.column in contract.derive:
@@ -124,6 +130,11 @@ def _changes(contract: Contract) -> Iterator[Problem]:
         yield ("changes",), "Changes need a key: the columns that say which record changed."
     if contract.period and not changes.order:
         yield ("changes",), "Periods may be given in any order, so their changes need a sequence or a snapshot."
+    if contract.read.explode and not changes.snapshot:
+        yield (
+            ("read", "explode"),
+            "An element that a change drops would stay. Keep the array whole, and explode it in gold.",
+        )
     if len(set(contract.row_key)) < len(contract.row_key):
         yield keys, "A column is given twice in key and here. The key says which record changed, and this says when."
     for name in changes.ignore:

@@ -105,7 +105,9 @@ def require_marks_to_follow(contract: Contract, earlier: Sequence[Contract], las
                 for own in spellings_of(name, column)
                 for other in marked
             )
-            is_in_doubt = is_nested_with_one or (may_be_renamed and name not in before)
+            leaf = name_key(column.origin or "").partition(".")[2].rpartition(".")[2]
+            has_a_twin = leaf and any(other.endswith(f".{leaf}") for other in marked)  # before.email and after.email
+            is_in_doubt = is_nested_with_one or has_a_twin or (may_be_renamed and name not in before)
             if is_in_doubt and "sensitive" not in column.model_fields_set:
                 place = contract.place(*(() if table == SILVER else ("lookups", table)), "columns", name)
                 raise SluiceError(

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import itertools
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -30,6 +31,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 UserFunction = Callable[[Mapping[str, "DataFrame"]], "DataFrame"]
 
+# A task that failed, or lost a race, leaves its files under _temporary.
+_COMMITTED = r"([^/]+=[^/]*/)?[^_./][^/]*\.parquet"
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -51,8 +54,13 @@ class Engine(ABC):
     def call(self, function: UserFunction, tables: Mapping[str, DataFrame]) -> DataFrame:
         """What a user's function makes of these tables. It may read no others."""
 
-    def _address(self, uri: str) -> str:
+    def address(self, uri: str) -> str:
         return uri
+
+    @property
+    def slots(self) -> int | None:
+        """How many tasks a cluster runs at once. None on one machine."""
+        return None
 
     def warm(self) -> None:
         """Start in the background, while the caller reads files."""
@@ -97,7 +105,7 @@ class Engine(ABC):
 
     def read_table(self, uri: str, version: int) -> DataFrame:
         """`version` is the newest that the caller knows: Sail fails on one from before the last checkpoint."""
-        return self.session.read.format("delta").option("versionAsOf", version).load(self._address(uri))
+        return self.session.read.format("delta").option("versionAsOf", version).load(self.address(uri))
 
     def read_version(
         self,
@@ -107,7 +115,7 @@ class Engine(ABC):
         needed: Collection[str] | None = None,
     ) -> DataFrame:
         """Any version of a table of deliveries: the rows of some or all, with at least the `needed` columns."""
-        if version == table.version:
+        if (version := table.newest_alike(version)) == table.version:
             rows = self.read_table(table.uri, version)
             return rows if deliveries is None else rows.where(of_deliveries(deliveries))
         # Sail cannot travel back past a table's last checkpoint, so delta-rs says which files to read.
@@ -119,6 +127,7 @@ class Engine(ABC):
 
     def read_any(self, table: Table, version: int, scratch: str) -> DataFrame:
         """Any version of any table."""
+        version = table.newest_alike(version)
         layout, files = table.layout(version), table.files(version)
         assert layout
         if layout.partition_column is None:
@@ -137,14 +146,14 @@ class Engine(ABC):
     def stage(self, rows: DataFrame, uri: str, by: str | None = None) -> list[str]:
         """Compute a frame into scratch files, and list those that hold rows."""
         writer = rows.write.option("compression", "snappy")
-        (writer.partitionBy(by) if by else writer).parquet(self._address(uri) + "/")
-        files = [f"{uri}/{path}" for path in storage.list_files(uri) if path.endswith(".parquet")]
+        (writer.partitionBy(by) if by else writer).parquet(self.address(uri) + "/")
+        files = [f"{uri}/{path}" for path in storage.list_files(uri) if re.fullmatch(_COMMITTED, path)]
         return [file for file in files if by or open_parquet(file).metadata.num_rows]
 
     def read_staged(self, files: Sequence[str], schema: StructType | str) -> DataFrame:
         if not files:
             return self.session.createDataFrame([], schema)
-        return self.session.read.schema(schema).parquet(*map(self._address, files))
+        return self.session.read.schema(schema).parquet(*map(self.address, files))
 
 
 def ddl(schema: pa.Schema) -> str:

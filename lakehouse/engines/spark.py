@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import re
@@ -18,7 +19,8 @@ import pyarrow as pa
 from sluice.lakehouse import storage
 from sluice.lakehouse.engines.base import Engine, Result, Task, UserFunction, ddl
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.sql.text import quoted
+from sluice.lakehouse.sql.text import literal, quoted
+from sluice.lakehouse.tables.data_files import digest_in_name
 from sluice.lakehouse.tables.lake import DELIVERY, LINE
 from sluice.lakehouse.tables.pieces import Piece
 
@@ -30,6 +32,18 @@ _S3_PACKAGE = "org.apache.hadoop:hadoop-aws:3.5.0"
 
 def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def hadoop_address(uri: str) -> str:
+    return "s3a://" + uri.removeprefix(storage.S3) if storage.is_remote(uri) else f"file://{uri}"
+
+
+def greet_the_cluster() -> None:
+    """YARN fails a driver that has never started Spark, and a run with nothing new has had no need to."""
+    if is_submitted():
+        from pyspark.sql import SparkSession
+
+        SparkSession.builder.getOrCreate()
 
 
 class SparkEngine(Engine):
@@ -95,20 +109,34 @@ class SparkEngine(Engine):
                 ) from None
         return SparkSession(SparkContext(conf=conf, gateway=gateway))
 
-    def _address(self, uri: str) -> str:
-        return "s3a://" + uri.removeprefix(storage.S3) if storage.is_remote(uri) else f"file://{uri}"
+    def address(self, uri: str) -> str:
+        return hadoop_address(uri)
+
+    @property
+    def slots(self) -> int | None:
+        context = self.session.sparkContext if self._may_be_a_cluster else None
+        return (
+            None
+            if not context or re.fullmatch(r"local(\[.*\])?", context.master or "local")
+            else context.defaultParallelism
+        )
 
     def each(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        master = self.session.sparkContext.master if tasks and self._may_be_a_cluster else None
-        if re.fullmatch(r"local(\[.*\])?", master or "local"):
+        if not (tasks and self.slots):
             return super().each(work, tasks)
+        tries = int(self.session.sparkContext.getConf().get("spark.task.maxFailures") or 4)
 
         def attempt(task: Task) -> Result | Exception:
-            # Spark would retry the task, and then bury its message under two tracebacks.
+            from pyspark import TaskContext
+
+            # Spark would bury the message under two tracebacks. Only what may pass is left to its retries.
             try:
                 return work(task)
             except (SluiceError, OSError) as error:
-                return error
+                is_lasting = isinstance(error, SluiceError | FileNotFoundError | PermissionError)
+                if is_lasting or not (context := TaskContext.get()) or context.attemptNumber() + 1 >= tries:
+                    return error
+                raise
 
         results = []
         for result in self.session.sparkContext.parallelize(tasks, min(len(tasks), 1000)).map(attempt).collect():
@@ -133,9 +161,24 @@ class SparkEngine(Engine):
             # A path ends in DELIVERY/part-DIGEST.parquet, of 16 and 32 digits. A pattern would cost far more per row.
             DELIVERY: f"substring(_metadata.file_path, -62, 16) as {DELIVERY}",
         }
+        if any(digest_in_name(piece.uri) is None for piece in pieces):
+            return self._read_under_any_names(pieces, schema)
         stored = pa.schema(field for field in schema if field.name != DELIVERY)
-        files = self.session.read.schema(ddl(stored)).parquet(*dict.fromkeys(self._address(p.uri) for p in pieces))
+        files = self.session.read.schema(ddl(stored)).parquet(*dict.fromkeys(self.address(p.uri) for p in pieces))
         return files.selectExpr(*(derived.get(name, quoted(name)) for name in schema.names))
+
+    def _read_under_any_names(self, pieces: Sequence[Piece], schema: pa.Schema) -> DataFrame:
+        """The paths of another tool's files need not tell their delivery."""
+        owners = {piece.uri.rpartition("/")[2]: piece.delivery for piece in pieces if not digest_in_name(piece.uri)}
+        own = self.read_pieces([piece for piece in pieces if digest_in_name(piece.uri)], schema)
+        stored = ddl(pa.schema(field for field in schema if field.name != DELIVERY))
+        files = self.session.read.schema(stored).parquet(
+            *{self.address(p.uri) for p in pieces if not digest_in_name(p.uri)}
+        )
+        names = ", ".join(map(literal, itertools.chain.from_iterable(owners.items())))
+        return own.unionByName(
+            files.selectExpr("*", f"map({names})[_metadata.file_name] as {DELIVERY}").select(*map(quoted, schema.names))
+        )
 
 
 def _close_shuffle_folders(session: SparkSession) -> None:
@@ -147,6 +190,10 @@ def _close_shuffle_folders(session: SparkSession) -> None:
 def _s3_settings() -> dict[str, str]:
     endpoint, region = storage.s3_endpoint(), storage.s3_region()
     return {
+        # Hadoop's own chain knows neither profiles nor web identities.
+        "fs.s3a.aws.credentials.provider": "org.apache.hadoop.fs.s3a.TemporaryAWSCredentialsProvider,"
+        "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider,"
+        "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider",
         **({"fs.s3a.endpoint": endpoint, "fs.s3a.path.style.access": "true"} if endpoint else {}),
         **({"fs.s3a.endpoint.region": region} if region else {}),
     }

@@ -23,6 +23,7 @@ class Naming(StrEnum):
     PLAINLY = ""
     AS_A_NUMBER = "#number"  # text ids, once their column holds integers
     PADDED = "#padded"  # integer ids, once their column holds text, which may have zeros in front
+    BY_A_KEY = "#key"  # of a record of theirs. It says nothing where it stands in other text
     FOR_WANT_OF_AN_ID = "#unnamed"  # a subject's address, in a row that names nobody
 
 

@@ -8,20 +8,29 @@ from sluice.lakehouse.contract.sensitive import columns_by_table
 from sluice.lakehouse.sql.text import bare, mentioned
 
 Place = tuple[str, str]  # a table and a column
-_EQUALITY = re.compile(r"(?=\b(?:(\w+)\.)?(\w+)\s*(?:==?|<=>)\s*(?:(\w+)\.)?(\w+))")
+_EQUALITY = re.compile(r"(?=\b(?:(\w+)\.)?(\w+)[\s)]*(?:==?|<=>)\s*(?:\w+\(\s*)*(?:(\w+)\.)?(\w+))")
 
 
 def linked_to(contract: Contract, name: str, key: str) -> set[str]:
     """The feed's columns that hold values of a lookup's key: by a rule, a gate or a join, or else by their name."""
-    match, at = Matcher(contract.columns), contract.lookups[name].keys.index(key)
+    return joined_to(contract, name, key) or {each for each in [Matcher(contract.columns)(key)] if each}
+
+
+def joined_to(contract: Contract, name: str, key: str) -> set[str]:
+    """The feed's columns that a rule, a gate or gold compares with a column of a lookup."""
+    match, keys = Matcher(contract.columns), contract.all_lookups[name].keys
     checks: list[Rule | Gate] = [*contract.rules.values(), *contract.gates.values()]
-    found: set[str | None] = {*contract.sources_of(each.columns[at] for each in checks if each.lookup == name)}
+    compared = (each.columns[keys.index(key)] for each in checks if each.lookup == name and key in keys)
+    found: set[str | None] = {*contract.sources_of(compared)}
     for sql in (bare(each.sql or "").replace("`", "").casefold() for each in contract.gold.values()):
         own = {"", name.casefold(), *re.findall(rf"\b{name.casefold()}\s+(?:as\s+)?(\w+)", sql)}
         for sides in _EQUALITY.findall(sql) if mentioned(sql, [name]) else ():
             for (table, column), (_, other) in ((sides[:2], sides[2:]), (sides[2:], sides[:2])):
                 found |= {match(other)} if table in own and column == key.casefold() else set()
-    return {each for each in found if each} or {each for each in [match(key)] if each}
+        found |= (
+            {match(key)} if mentioned(sql, [name]) and re.search(rf"using\s*\(\s*{key.casefold()}\s*\)", sql) else set()
+        )
+    return {each for each in found if each}
 
 
 def places_of(contract: Contract, place: Place) -> set[Place]:

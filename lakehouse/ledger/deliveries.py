@@ -98,6 +98,10 @@ class Delivery:
         return self.state in (State.ACCEPTED, State.PENDING)
 
     @property
+    def is_held_by_gold(self) -> bool:
+        return self.state is State.HELD and ":" in (self.judged_with or "")
+
+    @property
     def is_in_cells(self) -> bool:
         """An erasure left its cells as its raw form. That is whole, whatever the file began with."""
         return (self.raw or "").endswith(CELLS)
@@ -185,8 +189,12 @@ class Ledger:
         return found[0]
 
     def settled_version(self, table: Table) -> int:
+        """Or a later one with the same rows."""
         version = self._lake.deliveries.mark(table.name)
-        return ABSENT if version is None else version
+        if version is None and (last := next((e for e in self._lake.deliveries.history() if e.run_id), None)):
+            # An earlier release kept its marks only where a checkpoint may drop them.
+            version = next((commit.version for commit in table.history() if commit.at <= last.at), None)
+        return ABSENT if version is None else table.newest_alike(version)
 
     @property
     def links_mark(self) -> int | None:

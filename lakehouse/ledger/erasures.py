@@ -72,11 +72,8 @@ class Erasures:
 
     def record(self, author: Author, erasure: Erasure) -> None:
         """In place of what was recorded of it before."""
-        before = [
-            file for file in self._lake.erasures.files() if self._records.read([file])[0].number == erasure.number
-        ]
         marks = {"count": erasure.number, "open": int(not erasure.finished_at)}
-        self._records.append(author, [erasure], before, marks, alone=True)
+        self._records.replace(author, erasure, lambda each: each.number == erasure.number, marks)
         for cache in ("all", "_files"):
             self.__dict__.pop(cache, None)
 

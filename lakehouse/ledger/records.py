@@ -2,7 +2,7 @@
 
 import types
 import typing
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import MISSING, fields
 from datetime import datetime
 from enum import StrEnum
@@ -85,6 +85,19 @@ class Records(Generic[Record]):
         migrated = write_files(self.layout, None, map(self._rows, others))
         self.table.commit(author, self.layout, [*migrated, *files], [*replacing, *folded], facts, marks)
         return files
+
+    def replace(
+        self,
+        author: Author,
+        record: Record,
+        is_its_forerunner: Callable[[Record], bool],
+        marks: Mapping[str, int],
+    ) -> list[DataFile]:
+        """Another tool may have merged the forerunner's file with others."""
+        read = {file: self.read([file]) for file in self.table.files()}
+        files = [file for file, records in read.items() if any(map(is_its_forerunner, records))]
+        others = [each for file in files for each in read[file] if not is_its_forerunner(each)]
+        return self.append(author, [*others, record], files, marks, alone=True)
 
     def _as_table(self, records: Sequence[Record]) -> pa.Table:
         schema = self.layout.schema

@@ -104,7 +104,7 @@ class RunLog:
 
     def last_good_contract(self) -> str | None:
         """The digest of the last run's contract, if that run ended well."""
-        commit = next(self._lake.runs.history(), None)
+        commit = next((each for each in self._lake.runs.history() if not each.is_upkeep), None)
         return commit.facts.get("contract") if commit else None
 
     def start(self, author: Author, run: RunRecord) -> bool:
@@ -120,9 +120,10 @@ class RunLog:
 
     def finish(self, author: Author, run: RunRecord) -> None:
         facts = {"contract": run.contract_digest} if run.status.exit_code == 0 else {}
-        # An erasure may have written its file again.
+        # An erasure may have written its file again, or another tool merged it with others.
         started = self._started if set(self._started) <= set(self._lake.runs.files()) else self._open_file()
-        self._records.append(author, [run], started, {"open": 0}, facts)
+        others = [] if started == self._started else [e for e in self._records.read(started) if e.run_id != run.run_id]
+        self._records.append(author, [*others, run], started, {"open": 0}, facts)
         self.__dict__.pop("runs", None)
 
     def _close_dead_run(self, author: Author) -> None:

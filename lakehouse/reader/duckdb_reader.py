@@ -4,7 +4,8 @@ import contextlib
 import json
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import duckdb
@@ -22,7 +23,8 @@ from sluice.lakehouse.links import readable_links
 from sluice.lakehouse.reader.guard import MaskGuard, tables_read
 from sluice.lakehouse.reader.masks import Masks
 from sluice.lakehouse.tables.data_files import partition_value, python_values
-from sluice.lakehouse.tables.lake import BLANKED, FAULT, LINE, MORE, RESCUED, Lake
+from sluice.lakehouse.tables.lake import BLANKED, FAULT, LINE, MORE, OFFSET, PARTITION, RESCUED, Lake
+from sluice.lakehouse.tables.pieces import Piece, read_piece
 from sluice.lakehouse.tables.table import Table
 
 _PERSONAL = r"\w@\w|\+\d[\d ]{7}|\d([ -]?\d){11}"  # an address, a phone number, a card or an account
@@ -178,6 +180,14 @@ class Reader:
             values = ", ".join(text_sql(file.partition) for file in files)
             extra += f", ([{values}]::{kinds[column]}[])[file_index::bigint + 1] as {name_sql(column)}"
         scan = f"select *{extra} from read_parquet([{paths}], hive_partitioning = false, union_by_name = {is_bronze})"
+        if any(file.is_foreign for file in files):
+            # Spark stores an instant without its zone, and has put the rows of bronze in another order.
+            typed = (f"{name_sql(column)}::{kind} as {name_sql(column)}" for column, kind in kinds.items())
+            places = ", ".join(str(not file.is_foreign) for file in files)
+            scan = scan.replace(
+                "file_row_number + 1", f"if([{places}][file_index::bigint + 1], file_row_number + 1, null)", 1
+            )
+            scan = f"select {', '.join([*typed, *['_row'] * is_bronze])} from ({no_rows} union all by name {scan})"
         if is_bronze:
             # A file that entered byte for byte has none of Sluice's own columns.
             scan = f"select * replace (coalesce({LINE}, _row) as {LINE}) from ({no_rows} union all by name {scan})"
@@ -208,23 +218,37 @@ class Reader:
         is_shifted = f"list_has_any(json_keys({name}), [{', '.join(map(text_sql, hidden))}]::varchar[])"
         is_open = f"list_contains({open_keys}::json::varchar[], e.key) and not regexp_matches(e.value, '{_PERSONAL}')"
         is_open += f" and not list_contains(json_keys({name}), e.key || '{MORE}')"
-        is_own = f"e.key = '{BLANKED}' or ends_with(e.key, '{FAULT}')"
+        is_own = f"e.key in ('{BLANKED}', '{PARTITION}', '{OFFSET}') or ends_with(e.key, '{FAULT}')"
         value = f"if({is_own} or ({is_open} and not {is_shifted}), e.value, '{MASK}')"
         key = f"if(contains(e.key[2:], '@'), '{MASK}' || n, e.key)"
         return f"to_json(map_from_entries(list_transform({entries}, lambda e, n: ({key}, {value}))))::varchar as {name}"
+
+
+@dataclass(frozen=True)
+class _Streamed:
+    """DuckDB asks for a new stream for each scan."""
+
+    layout: pa.Schema
+    pieces: Sequence[Piece]
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.layout.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        batches = (
+            each for piece in self.pieces for rows in read_piece(piece, self.layout) for each in rows.to_batches()
+        )
+        return pa.RecordBatchReader.from_batches(self.layout, batches).__arrow_c_stream__(requested_schema)
 
 
 def _remote_rows(table: Table, version: int | None) -> Any:
     """DuckDB would need an extension from the internet for S3, so pyarrow reads for it."""
     import pyarrow.dataset as ds
 
-    from sluice.lakehouse.tables.pieces import Piece, read_piece
-
     layout, files = table.layout(version), table.files(version)
     assert layout
     if table.name == "bronze":
-        pieces = (Piece(file.partition or "", f"{table.uri}/{file.path}") for file in files)
-        return pa.concat_tables(rows for piece in pieces for rows in read_piece(piece, layout.schema))
+        return _Streamed(layout.schema, [Piece(file.partition or "", f"{table.uri}/{file.path}") for file in files])
     system, folder = storage.filesystem(table.uri)
     column = layout.partition_column
 

@@ -46,16 +46,21 @@ class Masks:
     @functools.cached_property
     def has_any(self) -> bool:
         links = (each for contract in self.contracts for each in contract.links.items())
-        return any(self.ever.values()) or any(self._of_link(*each, is_newest=False).has_any for each in links)
+        return any(self.ever.values()) or any(self._of_link(*each, None).has_any for each in links)
 
-    def _of_link(self, name: str, spec: Lookup, is_newest: bool) -> Marks:
-        if (address := (spec.feed, spec.table, is_newest)) not in self._of_links:
+    def _of_link(self, name: str, spec: Lookup, facts: Mapping[str, str] | None) -> Marks:
+        """As it is now, if the build with these facts read it so. Else each column that has ever been sensitive."""
+        named = [(facts or {}).get(f"lookups/{name}{ending}") for ending in ("", "_version")]
+        if (address := (spec.feed, spec.table, *named)) not in self._of_links:
             self._of_links[address] = Marks.unknown(True)
             # Two feeds may have read each other at different times.
             with contextlib.suppress(SluiceError):
                 if spec.feed not in self._within:
                     link = open_link(self._lake, name, spec.model_copy(update={"key": []}))
-                    self._of_links[address] = marks_of_link(link, self._within, is_newest)
+                    is_as_read = (
+                        named[0] == link.address and link.table.newest_alike(int(named[1] or 0)) == link.version
+                    )
+                    self._of_links[address] = marks_of_link(link, self._within, is_as_read)
         return self._of_links[address]
 
     def hidden(self, table: Table, version: int | None = None) -> set[str]:
@@ -111,7 +116,9 @@ class Masks:
                     inputs[other] = marks(contract, other)
                 elif other in contract.links:
                     is_among = among is None or other in among
-                    inputs[other] = self._of_link(other, contract.links[other], is_newest) if is_among else _OPEN
+                    inputs[other] = (
+                        self._of_link(other, contract.links[other], facts if is_newest else None) if is_among else _OPEN
+                    )
             found, today = marks_of_gold(None if recipe == GIVEN_FUNCTION else spec.sql, inputs), own.gold.get(name)
             safe = today.safe if today and recipe_of(today) == recipe_of(spec) else spec.safe
             return found.cleared(safe) if heeds_safe else found

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import os
 import re
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
@@ -14,6 +16,7 @@ from pyarrow import fs
 from sluice.lakehouse.errors import SluiceError
 
 S3 = "s3://"
+_SPOOL_BYTES = 160 * 2**20
 _LOCAL = fs.LocalFileSystem()
 
 
@@ -46,7 +49,9 @@ def s3_options() -> dict[str, str]:
     endpoint = s3_endpoint()
     if not endpoint:
         return {}
-    return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": str(endpoint.startswith("http://")).lower()}
+    # Beside an endpoint, delta-rs would else look for credentials in the environment alone.
+    chain = {} if os.environ.get("AWS_ACCESS_KEY_ID") else {"AWS_FORCE_CREDENTIAL_LOAD": "true"}
+    return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": str(endpoint.startswith("http://")).lower(), **chain}
 
 
 @functools.cache
@@ -70,7 +75,15 @@ def info(uri: str) -> fs.FileInfo:
     return system.get_file_info(path)
 
 
+def is_a_place(uri: str) -> bool:
+    """The path of a delivery may instead name a range of offsets, a version or a batch."""
+    return uri.startswith(("/", S3))
+
+
 def exists(uri: str) -> bool:
+    """What is no place cannot have gone from it."""
+    if not is_a_place(uri):
+        return True
     try:
         return bool(info(uri).type != fs.FileType.NotFound)
     except PermissionError:
@@ -79,7 +92,7 @@ def exists(uri: str) -> bool:
 
 def real(uri: str) -> str:
     """With every link followed."""
-    return uri if is_remote(uri) else os.path.realpath(uri)
+    return os.path.realpath(uri) if uri.startswith("/") else uri
 
 
 def list_files(uri: str) -> dict[str, fs.FileInfo]:
@@ -101,10 +114,12 @@ def create(uri: str) -> Iterator[pa.NativeFile]:
     system, path = filesystem(uri)
     if is_remote(uri):
         # An upload cannot be called off once it is open, so it starts only when the bytes are final.
-        buffer = pa.BufferOutputStream()
-        yield buffer
-        with system.open_output_stream(path, compression=None) as stream:
-            stream.write(buffer.getvalue())
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+            sink = pa.PythonFile(spool, mode="w")
+            yield sink
+            spool.seek(0)
+            with system.open_output_stream(path, compression=None) as stream:
+                shutil.copyfileobj(spool, stream, 2**22)
         return
     os.makedirs(os.path.dirname(path), exist_ok=True)
     unfinished = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")

@@ -55,16 +55,26 @@ class S3Lease:
         return {"IfMatch": found["ETag"]} if is_free else None
 
     def _put(self, condition: dict[str, str], seconds: float) -> bool:
-        body = json.dumps({"holder": self._holder, "seconds": seconds, "nonce": uuid.uuid4().hex})
+        body = json.dumps({"holder": self._holder, "seconds": seconds, "nonce": uuid.uuid4().hex}).encode()
         asked = time.monotonic()
         try:
-            self._etag = self._client.put_object(**self._object, Body=body.encode(), **condition)["ETag"]
-        except ClientError as error:
-            if error.response["Error"]["Code"] in _LOST_THE_RACE:
-                return False
-            raise
+            self._etag = self._client.put_object(**self._object, Body=body, **condition)["ETag"]
+        except (BotoCoreError, ClientError) as error:
+            # A put may be applied although its answer is an error. The client's own retry then loses to it.
+            if not self._holds(body):
+                if isinstance(error, ClientError) and error.response["Error"]["Code"] in _LOST_THE_RACE:
+                    return False
+                raise
         self._renewed = asked
         return True
+
+    def _holds(self, body: bytes) -> bool:
+        with contextlib.suppress(self._client.exceptions.NoSuchKey):
+            found = self._client.get_object(**self._object)
+            if found["Body"].read() == body:
+                self._etag = found["ETag"]
+                return True
+        return False
 
     def _renew(self, seconds: float) -> bool:
         with self._guard, contextlib.suppress(BotoCoreError, ClientError):

@@ -30,6 +30,11 @@ class DataFile:
     stats: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
 
     @property
+    def is_foreign(self) -> bool:
+        """Whether another tool wrote it, as OPTIMIZE does."""
+        return digest_in_name(self.path) is None
+
+    @property
     def stats_json(self) -> str:
         return json.dumps({"numRecords": self.rows, **self.stats})
 
@@ -198,7 +203,7 @@ def groups_within(file: pq.ParquetFile, column: str, may_hold: Callable[[Any, An
 
 
 def partition_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
-    return pa.scalar(text and text + ("Z" if getattr(kind, "tz", None) else ""), pa.string()).cast(kind)
+    return pa.scalar(text, pa.string()).cast(kind)
 
 
 def with_their_partitions(layout: Layout, files: Iterable[DataFile]) -> Iterator[pa.Table]:

@@ -25,6 +25,7 @@ MALFORMED = "_malformed"  # the key in `_rescued` that holds an unreadable recor
 BLANKED = "#erased"  # the key in `_rescued` of a row in which an erasure blanked values
 # After a nested column's name in `_rescued`: the part that did not convert, and its text if it has more fields.
 FAULT, MORE = "#path", "#more"
+PARTITION, OFFSET = "#partition", "#offset"  # in `_rescued`, of a message that cannot be read
 RECIPE = "recipe"  # the fact in a commit to gold that tells which SQL or function built it
 _MAX_STATS_COLUMNS = 32
 

@@ -40,11 +40,15 @@ def kept_lookups(lake: Lake, facts: Mapping[str, str] | None = None) -> dict[str
     """The lookups from the lake: at the versions that `facts` name, or else the newest."""
     kept = {}
     for name, table in lake.lookups.items():
-        version = int((facts or {}).get(f"{table.name}_version", table.version))
+        version = table.newest_alike(int((facts or {}).get(f"{table.name}_version", table.version)))
         if table.snapshot(version):
             kept[name] = LookupFile(table.facts_at(version).get("digest", ""), functools.partial(_rows, table, version))
     return kept
 
 
 def _rows(table: Table, version: int) -> pa.Table:
-    return pa.concat_tables(read_parquet(f"{table.uri}/{file.path}") for file in table.files(version))
+    layout = table.layout(version)
+    assert layout
+    return pa.concat_tables(
+        read_parquet(f"{table.uri}/{file.path}").cast(layout.schema) for file in table.files(version)
+    )

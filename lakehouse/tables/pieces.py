@@ -1,13 +1,14 @@
 """Reading bronze files with each row's line, which with its delivery is the row's identity."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.sql.text import is_in, literal
-from sluice.lakehouse.tables.data_files import DataFile, batches, open_parquet
+from sluice.lakehouse.tables.data_files import DataFile, batches, groups_within, open_parquet
 from sluice.lakehouse.tables.lake import DELIVERY, LINE
 
 _PIECE_ROWS = 1_000_000
@@ -28,6 +29,10 @@ def of_deliveries(names: Collection[str]) -> str:
 
 def pieces_of(table_uri: str, file: DataFile) -> list[Piece]:
     delivery, uri = file.partition or "", f"{table_uri}/{file.path}"
+    if file.is_foreign and table_uri.endswith("/bronze"):
+        raise SluiceError(
+            "Another tool has rewritten files of bronze. Run the feed, or `sluice maintain`, and try again."
+        )
     if file.rows <= _PIECE_ROWS:
         return [Piece(delivery, uri)]
     footer = open_parquet(uri).metadata
@@ -64,3 +69,21 @@ def read_piece(piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
                 columns.append(constants[field.name].slice(0, rows.num_rows))
         before += rows.num_rows
         yield pa.Table.from_arrays(columns, schema=schema)
+
+
+def lines_of_a_piece(files: Sequence[str], schema: pa.Schema, piece: Piece) -> pa.Table:
+    """From files that say something of a delivery's lines, the row groups that concern this piece."""
+    if not files:
+        return schema.empty_table()
+    lines = pa.concat_tables(read_piece(piece, pa.schema([(LINE, pa.int64())])))[LINE].to_numpy()
+    first, last, tables = lines.min(), lines.max(), []
+    for file in map(open_parquet, files):
+        groups = groups_within(file, LINE, lambda low, high: low <= last and first <= high)
+        tables.append(file.read_row_groups(groups, schema.names, use_threads=False))
+    return by_line(tables, schema)
+
+
+def by_line(tables: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
+    rows = pa.concat_tables([schema.empty_table(), *(each.cast(schema) for each in tables)]).combine_chunks()
+    lines = rows[LINE].to_numpy()
+    return rows if np.all(lines[:-1] <= lines[1:]) else rows.take(np.argsort(lines, kind="stable"))

@@ -30,6 +30,7 @@ class Version:
     note: str | None
     contract: str | None
     erased_by: str | None  # the run since which this version cannot be read
+    is_upkeep: bool  # it changed no row
 
 
 def readable_tables(lake: Lake) -> list[Table]:
@@ -79,4 +80,5 @@ def _joined(table: Table, commit: Commit, run: RunRecord | None, erasures: Erasu
         run.note if run else None,
         run.contract_digest if run else None,
         erasure.run_id if erasure else None,
+        commit.is_upkeep,
     )

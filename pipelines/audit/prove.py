@@ -1,7 +1,9 @@
 """What a run did to gold, shown by time travel."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
+from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import CURRENT, HISTORY
 from sluice.lakehouse.engines.base import in_threads
 from sluice.lakehouse.errors import SluiceError
@@ -10,7 +12,7 @@ from sluice.lakehouse.ledger.runs import RunLog, RunRecord, Status
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.tables.data_files import digest_in_name, file_digest
 from sluice.lakehouse.tables.lake import Lake
-from sluice.lakehouse.tables.table import ABSENT, Table
+from sluice.lakehouse.tables.table import ABSENT, FileLife, Table
 from sluice.lakehouse.wording import first_of
 
 
@@ -27,7 +29,7 @@ class TableProof:
     rows_added: int | None
     rows_removed: int | None
     problems: list[str]
-    is_erased: bool  # A version held erased values, so the log alone speaks for it.
+    is_erased: bool  # An erasure or a VACUUM took files of a version, so the log alone speaks for it.
 
     @property
     def is_unchanged(self) -> bool:
@@ -74,7 +76,7 @@ class Proof:
         if self.is_unchanged and any(table.is_erased for table in self.tables):
             return (
                 f"Run {self.run_id} ({self.status}) left gold unchanged: the same version and files. Some of those "
-                "were erased since, so their digests in the log stand for their content."
+                "were erased or vacuumed since, so their digests in the log stand for their content."
             )
         if self.is_unchanged:
             return f"Run {self.run_id} ({self.status}) left gold unchanged: the same version, files and content."
@@ -106,10 +108,13 @@ def _prove(lake: Lake, table: Table, run: RunRecord) -> TableProof:
             f"The ledger says that {table.name} ended at version {said['after']}, and its log says {after}."
         )
     old, new = set(table.files(before)), set(table.files(after))
-    erasures = Erasures(lake)
-    is_erased = any(erasures.of_version(table, version) for version in (before, after))
-    kept = [file for file in old | new if not (is_erased and erasures.deleted(table, file.path))]
-    problems += filter(None, in_threads(lambda file: file_problem(table, file.path), kept))
+    erasures, lives, vacuumed = Erasures(lake), table.file_history(), table.vacuumed_at
+    was_erased = any(erasures.of_version(table, version) for version in (before, after))
+    paths = {file.path: lives.get(file.path, FileLife(None, None)) for file in old | new}
+    gone = {path for path in paths if was_erased and erasures.deleted(table, path)}
+    gone |= {path for path, life in paths.items() if was_vacuumed(table, path, life, vacuumed)}
+    is_erased = was_erased or bool(gone)
+    problems += filter(None, in_threads(lambda path: file_problem(table, path, paths[path]), list(paths.keys() - gone)))
     logged = [*(sum(file.rows for file in files) for files in (old, new)), None, None]
     rows = [None] * 4 if problems else logged if is_erased else _compare(lake, table, before, after)
     versions = [None if version == ABSENT else version for version in (before, after)]
@@ -118,13 +123,18 @@ def _prove(lake: Lake, table: Table, run: RunRecord) -> TableProof:
     )  # type: ignore[call-arg]
 
 
-def file_problem(table: Table, path: str) -> str | None:
+def was_vacuumed(table: Table, path: str, life: FileLife, last_vacuum: datetime | None) -> bool:
+    could_be = last_vacuum and life.removed_at and life.removed_at <= last_vacuum
+    return bool(could_be) and not storage.exists(f"{table.uri}/{path}")
+
+
+def file_problem(table: Table, path: str, life: FileLife) -> str | None:
     try:
         digest, expected = file_digest(f"{table.uri}/{path}"), digest_in_name(path)
     except FileNotFoundError:
         return f"The file {path} of {table.name} is missing."
     if expected is None:
-        return f"The file {path} of {table.name} was not written by Sluice."
+        return f"The file {path} of {table.name} was not written by Sluice." if life.changed_rows else None
     return None if digest.startswith(expected) else f"The file {path} of {table.name} was altered."
 
 

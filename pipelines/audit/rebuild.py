@@ -11,6 +11,7 @@ from sluice.gold.gates import expected_totals, gold_totals, masked
 from sluice.gold.model import EDITION, SILVER_VERSION, GoldModel, Model, last_build, models_of, versions_in
 from sluice.gold.silver_rows import Silver
 from sluice.gold.states.build import build_states
+from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import SILVER
 from sluice.lakehouse.engines.queries import planning, running
 from sluice.lakehouse.gates import agree, shown
@@ -20,7 +21,7 @@ from sluice.lakehouse.run import SQL_EDITION, Run
 from sluice.lakehouse.sql.text import mentioned
 from sluice.lakehouse.tables.lookups import kept_lookups
 from sluice.lakehouse.tables.pieces import Piece
-from sluice.lakehouse.tables.table import ABSENT
+from sluice.lakehouse.tables.table import ABSENT, Table
 from sluice.lakehouse.wording import counted
 
 if TYPE_CHECKING:
@@ -42,9 +43,18 @@ def problems_of_built_tables(run: Run) -> Iterator[str]:
         ):
             run.tell(f"warning: {label} was built from versions that held erased values, so it cannot be built again.")
             continue
+        named = [(each, versions[each.name]) for each in run.lake.data_tables if each.name in versions]
+        if any(_was_vacuumed(*each) for each in (*named, *((link.table, link.version) for link in linked))):
+            run.tell(f"warning: Another tool's VACUUM has removed versions that {label} was built from.")
+            continue
         run.lookups = kept_lookups(run.lake, commit.facts)
         [model] = (each for each in models_of(run, versions[SILVER]) if each.table is table)
         yield from _of_gold(run, model, label) if isinstance(model, GoldModel) else _of_states(run, model, label)
+
+
+def _was_vacuumed(table: Table, version: int) -> bool:
+    left = set(table.files(table.newest_alike(version))).difference(table.files())
+    return bool(left and table.vacuumed_at) and not all(storage.exists(f"{table.uri}/{file.path}") for file in left)
 
 
 def _of_states(run: Run, model: Model, label: str) -> Iterator[str]:
@@ -52,12 +62,15 @@ def _of_states(run: Run, model: Model, label: str) -> Iterator[str]:
     if not (model.made(model.last_facts) and lake.silver.has_shape(lake.silver_layout)):
         run.tell(f"warning: {label} was built under another definition, so it is not built again.")
         return
-    known, bad = run.ledger.as_of(versions[SILVER]), lake.quarantine.files(versions.get("quarantine", ABSENT))
+    known, bad = (
+        run.ledger.as_of(versions[SILVER]),
+        lake.quarantine.files(lake.quarantine.newest_alike(versions.get("quarantine", ABSENT))),
+    )
     silver = Silver(
         run,
         run.ledger.deliveries,
         [known[name] for name in run.ledger.accepted_at(versions[SILVER])],
-        lake.silver.files(versions[SILVER]),
+        lake.silver.files(lake.silver.newest_alike(versions[SILVER])),
         bad_pieces=[Piece(file.partition or "", f"{lake.quarantine.uri}/{file.path}") for file in bad],
     )
     [built], _ = build_states([model], silver, is_whole=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sluice.lakehouse.derive import derive, steps_for
+from sluice.lakehouse.derive import derive
 from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.engines.queries import collect, running
 from sluice.lakehouse.errors import SluiceError
@@ -61,7 +61,7 @@ def trace_row(lake: Lake, values: list[str]) -> list[dict[str, Any]]:
 
 def _with_a_derived_key(lake: Lake, values: list[str]) -> list[str]:
     """Bronze holds what arrived, so it takes an engine to find them."""
-    contract, steps = lake.contract, steps_for(lake.contract, lake.contract.key)
+    contract, steps = lake.contract, lake.contract.steps_for(lake.contract.key)
     schema = lake.bronze_layout.schema.empty_table().select([*contract.sources_of(contract.key), LINE, DELIVERY]).schema
     kinds = (contract.silver_columns[name].type for name in contract.key)
     same = (

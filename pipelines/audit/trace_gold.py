@@ -41,7 +41,8 @@ def _behind(lake: Lake, name: str, version: int, reader: Reader, picked: str, ex
         return
     facts, spec, rows = lake.gold[name].facts_at(version), lake.contract.gold[name], reader.query(picked)
     known = Reader(lake, masked=False).tables
-    versions = {table: at for table, at in versions_in(facts).items() if table.rpartition("/")[2] in known}
+    named = {table.rpartition("/")[2]: at for table, at in versions_in(facts).items()}
+    versions = {table: known[table].newest_alike(at) for table, at in named.items() if table in known}
     reader, is_todays = Reader(lake, versions, masked=False), facts.get(RECIPE) in (None, recipe_of(spec))
     reader.add("_picked", rows)
     sources = [each for each in sources_of(lake.contract, name) if each not in lake.lookups and each in known]

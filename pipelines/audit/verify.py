@@ -21,7 +21,7 @@ from sluice.lakehouse.tables.lookups import kept_lookups
 from sluice.lakehouse.tables.pieces import pieces_of
 from sluice.lakehouse.tables.table import ABSENT, Table
 from sluice.lakehouse.wording import counted
-from sluice.pipelines.audit.prove import file_problem
+from sluice.pipelines.audit.prove import file_problem, was_vacuumed
 from sluice.pipelines.audit.rebuild import problems_of_built_tables
 from sluice.quarantine.table import ID
 from sluice.silver.tag.staging import good_rows_derived
@@ -73,6 +73,8 @@ def _commits(run: Run, tables: list[Table]) -> Check:
             count += 1
             # An alert, a reveal or a change of owner is no run, but has an id all the same.
             needs_a_run = table not in (run.lake.alerts, run.lake.reveals, run.lake.runs, run.lake.owners)
+            if commit.is_upkeep and not commit.run_id:
+                continue  # The checks below go by content.
             if not commit.run_id or (needs_a_run and not _made(runs.get(commit.run_id), table, commit.version)):
                 when = f"{commit.at:%Y-%m-%d %H:%M:%S}"
                 problems.append(
@@ -96,16 +98,21 @@ def _made(run: RunRecord | None, table: Table, version: int) -> bool:
 def _files(run: Run, tables: list[Table]) -> Check:
     window_start = datetime.now(UTC) - timedelta(days=run.contract.history_days)
     files = [
-        (table, path, life.added_in)
+        (table, path, life)
         for table in tables
         for path, life in table.file_history().items()
         if life.removed_at is None or life.removed_at >= window_start
         if not (life.removed_at and run.erasures.deleted(table, path))
     ]
-    found = in_threads(lambda file: file_problem(file[0], file[1]), files)
+    vacuumed = {table: table.vacuumed_at for table in tables}
+    lost = {(table, path) for table, path, life in files if was_vacuumed(table, path, life, vacuumed[table])}
+    for name in sorted({table.name for table, _ in lost}):
+        run.tell(f"warning: Another tool's VACUUM has removed files that older versions of {name} need.")
+    files = [file for file in files if file[:2] not in lost]
+    found = in_threads(lambda file: file_problem(*file), files)
     problems = [
-        f"{table.name} version {table.version if version is None else version}: {problem}"
-        for (table, _, version), problem in zip(files, found, strict=True)
+        f"{table.name} version {table.version if life.added_in is None else life.added_in}: {problem}"
+        for (table, _, life), problem in zip(files, found, strict=True)
         if problem
     ]
     return Check("files", counted(len(files), "data file"), problems)
@@ -123,6 +130,7 @@ def _erasures(run: Run) -> Iterator[Check]:
         try:
             assert run.erased
             is_searchable = run.lake.bronze.has_shape(run.lake.bronze_layout) and not run.erasures.unfinished
+            is_searchable &= not any(file.is_foreign for file in run.lake.bronze.files())
             found = survey(run, run.erased) if is_searchable else None
             left = sum(map(len, found.rows.values())) + found.lookup_rows.total() if found else 0
             problems = [f"{counted(left, 'row')} of erased subjects hold values. Run `sluice erase` again."] * bool(
@@ -177,6 +185,9 @@ def _accounted(run: Run, reader: Reader, versions: dict[str, int]) -> Iterator[s
 def _derived(run: Run, versions: dict[str, int]) -> Iterator[str]:
     lake, accepted = run.lake, {each.delivery: each for each in run.ledger.in_state(State.ACCEPTED)}
     if not accepted or any(each.tagged_with != run.rules_digest for each in accepted.values()):
+        return
+    if any(file.is_foreign for file in lake.bronze.files(versions["bronze"])):
+        run.tell("warning: Derived values are checked again once a run has put the lines of bronze back in order.")
         return
     bronze, bad = (
         [

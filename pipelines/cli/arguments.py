@@ -102,6 +102,8 @@ def _uses_an_engine(parser: Parser) -> Parser:
 def _runs(parser: Parser) -> Parser:
     parser.add_argument("--waive", action="append", default=[], metavar="GATE", help="let it fail; needs --note")
     parser.add_argument("--same-name", choices=("replaces", "adds"), help="what new rows under a known name mean")
+    parser.add_argument("--catalog", metavar="NAME", help="on Spark, register the feed's tables in this schema")
+    parser.add_argument("--summary-file", metavar="PATH", help="also write the summary there, as JSON")
     return _locks(_uses_an_engine(parser))
 
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from sluice.lakehouse.errors import SluiceError
 from sluice.pipelines.cli.arguments import RUNS, build_parser
 from sluice.pipelines.cli.terminal import Terminal
 from sluice.pipelines.run.failures import explain
@@ -17,8 +18,15 @@ from sluice.pipelines.run.failures import explain
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    arguments = None
     try:
         arguments = build_parser().parse_args(argv)
+        if path := getattr(arguments, "summary_file", None):
+            from sluice.lakehouse import storage
+
+            # If this run dies, an earlier one's must not speak for it.
+            with contextlib.suppress(FileNotFoundError):
+                storage.remove_file(storage.locate(path))
         module, _, function = arguments.handler.partition(":")
         return int(getattr(importlib.import_module(f"sluice.pipelines.cli.commands.{module}"), function)(arguments))
     except BrokenPipeError:
@@ -29,9 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv and argv[0] in RUNS and "--dry-run" not in argv:
         from sluice.lakehouse.ledger.identity import new_run_id
         from sluice.lakehouse.ledger.runs import Status
+        from sluice.pipelines.cli.commands.running import end_with
         from sluice.pipelines.run.summary import Summary
 
-        print(Summary(new_run_id(), Status.FAILED, message).line)
+        with contextlib.suppress(OSError, SluiceError):
+            end_with(Summary(new_run_id(), Status.FAILED, message), arguments)
     return 1
 
 
@@ -44,6 +54,10 @@ def main_and_exit(argv: Sequence[str] | None = None) -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     code = main(argv)
+    if "CONTAINER_ID" in os.environ and not code:  # YARN sets it
+        from sluice.lakehouse.engines.spark import greet_the_cluster
+
+        greet_the_cluster()
     with contextlib.suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()

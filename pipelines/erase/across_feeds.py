@@ -27,10 +27,10 @@ def erasures_upstream(lake: Lake) -> list[str]:
 def has_erasures_to_follow(lake: Lake) -> bool:
     own = Erasures(lake)
     is_followed = set(erasures_upstream(lake)) <= set(own.all[-1].follows if own.count else ())
-    return not is_followed and _may_hold_values_of_others(lake)
+    return not is_followed and may_hold_values_of_others(lake)
 
 
-def _may_hold_values_of_others(lake: Lake) -> bool:
+def may_hold_values_of_others(lake: Lake) -> bool:
     masks = Masks(lake)
     names = {name for contract in masks.contracts for name in contract.links}
     return any(masks.takes_values_from(table, {}, names) for table in every(lake, "gold"))
@@ -52,10 +52,11 @@ def _contract_of(lake: Lake) -> Contract | None:
     with contextlib.suppress(SluiceError):
         if owner and (contract := load_contract(owner.path)).feed == lake.contract.feed:
             return contract
-    if _may_hold_values_of_others(lake):
+    if may_hold_values_of_others(lake):
         raise SluiceError(
             f"The gold of the feed {lake.contract.feed} may hold these values too, and its contract cannot be read"
-            f"{f' at {owner.path}' if owner else ''}. Give a folder that holds both contracts. Nothing was erased."
+            f"{f' at {owner.path}' if owner else ''}. Give a folder that holds both contracts, or delete "
+            f"{lake.uri} if that feed is retired. Nothing was erased."
         )
     return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -21,7 +22,7 @@ from sluice.lakehouse.engines.queries import running, totals
 from sluice.lakehouse.engines.user_sql import query
 from sluice.lakehouse.gates import ERASED_TOTALS, GateResult, agree, shown
 from sluice.lakehouse.ledger.deliveries import State
-from sluice.lakehouse.run import Run
+from sluice.lakehouse.run import Run, StandIns
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.text import mentioned, quoted
 from sluice.lakehouse.tables.pieces import Piece
@@ -29,6 +30,10 @@ from sluice.pipelines.erase.rows import Rewritten
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+_IF_LINKED = (
+    " If a feed that it reads has new rows, run this one first. A column that joins them must be sensitive in both."
+)
 
 
 def built_models(run: Run) -> list[Model]:
@@ -59,12 +64,26 @@ def reads_blanks(run: Run, model: Model) -> bool:
     return is_direct or any(reads_blanks(run, each) for each in model.upstream)
 
 
-def try_gold(run: Run, models: Sequence[Model], new: Rewritten, is_judged: bool) -> list[Trial]:
-    """On silver as it will be. A gate's history is one of deliveries, which this is not."""
+def reads_stand_ins(run: Run, model: Model) -> bool:
+    return any(link.address in run.stand_ins for link in model.links)
+
+
+def as_they_will_be(run: Run, new: Rewritten, trials: Sequence[Trial]) -> StandIns:
+    """For the feeds that are rehearsed next."""
+    tables: StandIns = {SILVER: lambda: _silver(run, new).rows} if new.with_rows else {}
+    tables |= {each.model.table.name: functools.partial(each.built.whole, run) for each in trials if each.built}
+    return {f"{run.contract.feed}/{name}": rows for name, rows in tables.items()}
+
+
+def _silver(run: Run, new: Rewritten) -> Silver:
     lake, accepted = run.lake, [each for each in run.ledger.in_state(State.ACCEPTED) if each.delivery in new.with_rows]
     bad = [Piece(f.partition or "", f"{new.layouts[lake.quarantine].uri}/{f.path}") for f in new.files[lake.quarantine]]
     bad += (piece for piece in Silver(run).quarantined if piece.delivery not in new.with_rows)
-    silver = Silver(run, new.with_rows, accepted, new.files[lake.silver], new.layouts[lake.silver].uri, bad)
+    return Silver(run, new.with_rows, accepted, new.files[lake.silver], new.layouts[lake.silver].uri, bad)
+
+
+def try_gold(run: Run, models: Sequence[Model], new: Rewritten, is_judged: bool) -> list[Trial]:
+    """On silver as it will be. A gate's history is one of deliveries, which this is not."""
 
     def with_its_gates(model: Model) -> Model:
         if not isinstance(model, GoldModel):
@@ -72,7 +91,7 @@ def try_gold(run: Run, models: Sequence[Model], new: Rewritten, is_judged: bool)
         gates = {name: gate for name, gate in model.spec.gates.items() if is_judged and not gate.near_median}
         return replace(model, spec=model.spec.model_copy(update={"gates": gates}))
 
-    trials = try_tables(run, list(map(with_its_gates, models)), silver, Backfill())
+    trials = try_tables(run, list(map(with_its_gates, models)), _silver(run, new), Backfill())
     return [replace(each, results=[*each.results, *(_same_totals(run, each) if is_judged else ())]) for each in trials]
 
 
@@ -95,7 +114,7 @@ def _same_totals(run: Run, trial: Trial) -> Iterator[GateResult]:
         differing = differing_rows(one, other).count()
     changes = [f"{n} would go from {shown(before[n])} to {shown(after[n])}." for n in moved if not marks.shows(n)]
     advice = " ".join([*changes, "The table depends on a blanked column. If that is not meant, mend its SQL."])
-    advice += " If a feed that it reads has new rows, run this one, and erase again." * trial.model.is_relinked
+    advice += _IF_LINKED * bool(trial.model.links)
     is_waived = bool(differing) and ERASED_TOTALS in run.waivers
     yield GateResult(
         ERASED_TOTALS,

@@ -55,10 +55,11 @@ def counts_of(erasure: Erasure) -> dict[str, int]:
 
 def told(erasure: Erasure, is_dry: bool) -> str:
     versions = [f"{name} {span[0]}" + f" to {span[-1]}" * (len(span) > 1) for name, span in erasure.spans]
+    whom = counted(erasure.subjects, "subject") if erasure.subjects else "by their keys"
     return (
-        f"Followed the erasure in {' and '.join(each.split()[0] for each in erasure.follows)}."
-        if not erasure.subjects
-        else f"{'Would erase' if is_dry else 'Erased'} {counted(erasure.subjects, 'subject')}: "
+        f"{'Would follow' if is_dry else 'Followed'} the erasure in the feeds that it reads."
+        if not (erasure.subjects or erasure.bronze_rows)
+        else f"{'Would erase' if is_dry else 'Erased'} {whom}: "
         f"{counted(erasure.bronze_rows, 'row')} in bronze, {erasure.silver_rows:,} in silver, "
         f"{erasure.quarantine_rows:,} in quarantine, {erasure.lookup_rows:,} in lookups, and "
         f"{counted(erasure.raw_forms, 'raw form')}."
@@ -107,7 +108,10 @@ def _within_the_lake(run: Run, subjects: Subjects, met: set[str], found: Survey)
 def _outside(run: Run, found: Survey) -> list[str]:
     known, names = run.ledger.deliveries, {*found.rows, *found.raw_forms}
     places = dict.fromkeys(known[name].where for name in sorted(names) if not known[name].parent)
-    lines = [f"the landing file {each}" + (not storage.exists(each)) * ", wherever it is now" for each in places]
+    lines = [
+        "the landing file " * storage.is_a_place(each) + each + (not storage.exists(each)) * ", wherever it is now"
+        for each in places
+    ]
     lines = [
         *first_of(lines, 200),
         *(f"the lookup's file {run.contract.lookups[name].path}" for name in found.lookup_rows),

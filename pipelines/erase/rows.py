@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sluice.bronze.copies import Checksum
 from sluice.bronze.erasure.blanking import Blanking
-from sluice.bronze.landing import Landed, Landing, land
+from sluice.bronze.landing import Landed, Landing, land_all
 from sluice.bronze.typed_rows import Strictness
 from sluice.lakehouse.engines.queries import running
 from sluice.lakehouse.errors import SluiceError
@@ -110,7 +110,7 @@ def _in_bronze(run: Run, found: Survey, layout: Layout) -> dict[str, Landed]:
     tasks = [Landing.from_its_raw_form(run, known, each, Strictness.MAY_LACK_COLUMNS) for each in read]
     tasks = [replace(each, layout=layout, blanking=blankings[each.delivery.delivery], in_cells=True) for each in tasks]
     done = {}
-    for before, result in zip(read, run.engine.each(land, tasks), strict=True):
+    for before, result in zip(read, land_all(run, tasks), strict=True):
         if isinstance(result, SluiceError):
             raise result
         if isinstance(result, Landed):

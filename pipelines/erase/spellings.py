@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from sluice.lakehouse.contract.model import SILVER
-from sluice.lakehouse.derive import derive, sources_of_steps, steps_for
+from sluice.lakehouse.derive import derive, sources_of_steps
 from sluice.lakehouse.engines.queries import collect, running
 from sluice.lakehouse.erasure.links import Place
 from sluice.lakehouse.run import Run
@@ -35,7 +35,7 @@ def with_spellings(run: Run, subjects: Subjects) -> tuple[Subjects, set[str]]:
 
 def _arrived_as(run: Run, name: str, sources: list[str], values: set[str]) -> list[tuple[str, ...]]:
     """Each of the values that the column takes, with the text of its sources in such a row."""
-    contract, bronze, steps = run.contract, run.lake.bronze, steps_for(run.contract, [name])
+    contract, bronze, steps = run.contract, run.lake.bronze, run.contract.steps_for([name])
     schema = run.lake.bronze_layout.schema.empty_table().select(sources_of_steps(steps)).schema
     rows = run.engine.read_pieces([piece for file in bronze.files() for piece in pieces_of(bronze.uri, file)], schema)
     rows = rows.selectExpr("*", *(f"cast({quoted(each)} as string) as _arrived{at}" for at, each in enumerate(sources)))

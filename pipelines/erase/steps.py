@@ -22,7 +22,7 @@ from sluice.pipelines.erase import gold, report
 from sluice.pipelines.erase.purge import purge
 from sluice.pipelines.erase.rows import Rewritten, rewrite
 from sluice.pipelines.erase.spellings import with_spellings
-from sluice.pipelines.erase.subjects import Subjects, with_subjects
+from sluice.pipelines.erase.subjects import Named, with_subjects
 from sluice.pipelines.erase.survey import Survey, survey
 from sluice.pipelines.erase.texts import Scrubber, scrub_tables
 from sluice.pipelines.erase.traces import with_traces
@@ -37,14 +37,15 @@ class _Prepared:
     trials: list[Trial]
 
 
-def erase(run: Run, subjects: Subjects, is_dry: bool = False, start: Erased | None = None) -> Iterator[Outcome]:
+def erase(run: Run, named: Named, is_dry: bool = False, start: Erased | None = None) -> Iterator[Outcome]:
     """Without subjects, it follows the erasures in the feeds that this one reads. `start` is shared with those."""
     with run.stage("erase"):
         run.lookups = kept_lookups(run.lake)
         _require_the_lake_to_be_current(run)
-        start, (spelled, as_derived) = start or Erased.nobody(), with_spellings(run, subjects)
+        start, subjects = start or Erased.nobody(), named.subjects
+        (spelled, as_derived), (keys, _) = with_spellings(run, subjects), with_spellings(run, named.keys)
         before = replace(run.erased, joined=run.erased.joined | start.joined) if run.erased else start
-        erased, met = with_traces(run, with_subjects(before, run.contract, spelled)) if subjects else (before, set())
+        erased, met = with_traces(run, with_subjects(before, run.contract, spelled, keys)) if named else (before, set())
         met |= {erased.traces.digest(value.encode()) for value in as_derived}
         run.use(erased)
         run.note = erased.traces.loose.scrubbed(run.note or "")
@@ -53,8 +54,9 @@ def erase(run: Run, subjects: Subjects, is_dry: bool = False, start: Erased | No
             yield stopped(run.contract.feed, Outcome(results_of(prepared.trials)), "Nothing was erased.")
             return
         erasure = report.record_of(run, subjects, prepared.found, prepared.new)
-        warnings = report.what_stays(run, subjects, met, prepared.found) if subjects else []
+        warnings = report.what_stays(run, subjects, met, prepared.found) if named else []
         if is_dry:
+            run.stand_ins.update(gold.as_they_will_be(run, prepared.new, prepared.trials))
             erasure = _with_the_doomed(erasure, _doomed(run, prepared, erasure, is_dry))
         else:
             erased.save(run.lake, erasure.number)
@@ -108,7 +110,9 @@ def _prepare(run: Run, erased: Erased, is_dry: bool, is_judged: bool) -> _Prepar
     new = rewrite(run, found, is_dry)
     changes = bool(found.lookup_rows) or set(new.files[run.lake.silver]) != set(new.replaced(run.lake.silver))
     is_due = changes or any(map(gold.names_older_inputs, reading))
-    due = [each for each in models if each.is_relinked or (is_due and each in reading)]
+    due = [
+        each for each in models if each.is_relinked or gold.reads_stand_ins(run, each) or (is_due and each in reading)
+    ]
     return _Prepared(found, new, gold.try_gold(run, due, new, is_judged))
 
 

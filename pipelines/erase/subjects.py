@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -23,6 +23,21 @@ from sluice.lakehouse.tables.lake import LINE, MALFORMED, RESCUED
 MAX_VALUE_BYTES = 1000
 Subjects = Mapping[Place, set[str]]  # each value as bronze's column would spell it
 Given = Sequence[tuple[str, str]]  # a column's name, and a value
+
+
+@dataclass(frozen=True)
+class Named:
+    subjects: Subjects = field(default_factory=dict)
+    keys: Subjects = field(default_factory=dict)  # of their records, found through other rows
+
+    def __bool__(self) -> bool:
+        return bool(self.subjects or self.keys)
+
+    def plus(self, subjects: Subjects, keys: Subjects) -> "Named":
+        def joined(own: Subjects, more: Subjects) -> Subjects:
+            return {**own, **{place: values | own.get(place, set()) for place, values in more.items() if values}}
+
+        return Named(joined(self.subjects, subjects), joined(self.keys, keys))
 
 
 def read_subjects(path: str, contracts: Sequence[Contract]) -> list[tuple[str, str]]:
@@ -114,7 +129,7 @@ def is_telling(value: str) -> bool:
     return 6 <= len(value.encode()) <= MAX_VALUE_BYTES and any(each.isdigit() or each in "@ " for each in value)
 
 
-def with_subjects(erased: Erased, contract: Contract, subjects: Subjects) -> Erased:
+def with_subjects(erased: Erased, contract: Contract, subjects: Subjects, keys: Subjects) -> Erased:
     tables, known, prints = columns_by_table(contract), dict(erased.subjects), erased.traces.of
 
     def add(name: str, values: Iterable[str]) -> None:
@@ -126,6 +141,8 @@ def with_subjects(erased: Erased, contract: Contract, subjects: Subjects) -> Era
             add(f"{table}.{column}{Naming.AS_A_NUMBER}", padded)
         if pa.types.is_integer(tables[table][column].arrow):
             add(f"{table}.{column}{Naming.PADDED}", values)
+    for (table, column), values in keys.items():
+        add(f"{table}.{column}{Naming.BY_A_KEY}", values)
     secret = (
         value for (table, column), values in subjects.items() if tables[table][column].sensitive for value in values
     )

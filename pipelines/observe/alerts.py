@@ -69,12 +69,15 @@ def _send(alerts: list[Alert], urls: list[str]) -> list[Alert]:
     reached: list[tuple[str, str]] = []
 
     def send_to(target: str, service: Any) -> None:
-        for alert in alerts:
-            if target in alert.sent_to:
-                continue
-            if not service.notify(alert.body, alert.title, apprise.NotifyType.FAILURE, apprise.NotifyFormat.TEXT):
-                return
-            reached.append((alert.incident, target))
+        # Those that were tried least go first, so that none waits behind one that is refused, or hangs.
+        for alert in sorted((each for each in alerts if target not in each.sent_to), key=lambda each: each.attempts):
+            room = min(
+                (plugin.body_maxlen - (0 if plugin.title_maxlen else len(alert.title) + 2) for plugin in service),
+                default=0,
+            )
+            body = _fitted(alert.body, room)
+            if service.notify(body, alert.title, apprise.NotifyType.FAILURE, apprise.NotifyFormat.TEXT):
+                reached.append((alert.incident, target))
 
     services = {target: apprise.Apprise(url) for target, url in targets.items()}
     for plugin in (plugin for service in services.values() for plugin in service):
@@ -93,6 +96,14 @@ def _send(alerts: list[Alert], urls: list[str]) -> list[Alert]:
         return replace(alert, sent_to=sent_to, attempts=alert.attempts + 1, tried_at=datetime.now(UTC), is_sent=is_sent)
 
     return list(map(after, alerts))
+
+
+def _fitted(body: str, room: int) -> str:
+    """Its middle goes. It begins with what happened, and ends with the command that shows the rest."""
+    if len(body) <= room:
+        return body
+    end = f"\n...\n{body.rpartition(chr(10))[2]}"[: room // 2]
+    return body[: room - len(end)] + end
 
 
 def lock_of(lake: Lake) -> str:

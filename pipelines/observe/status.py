@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sluice.gold.model import SILVER_VERSION, has_moved_on, last_build
+from sluice.gold.model import SILVER_VERSION, has_moved_on, last_build, versions_in
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.ledger.runs import RunLog, RunRecord
 from sluice.lakehouse.links import readable_links
@@ -21,7 +21,7 @@ class GoldStatus:
     published_at: datetime | None
     silver_version: int | None
     is_behind_silver: bool
-    is_behind: list[str]  # the tables of other feeds that have moved on since
+    is_behind: list[str]  # other inputs that have moved on since
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
     lake.require_a_run()
     ledger = Ledger(lake)
     accepted = ledger.in_state(State.ACCEPTED)
-    gold, links = [], readable_links(lake)
+    gold, links, built = [], readable_links(lake), {table.name: table for table in lake.built_tables}
     for table in lake.built_tables:
         build = last_build(table)
         silver = int(build.facts[SILVER_VERSION]) if build and SILVER_VERSION in build.facts else None
@@ -50,6 +50,8 @@ def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
         rows = sum(file.rows or 0 for file in table.files())
         then = readable_links(lake, facts := build.facts if build else {})
         moved = [e.address for name, e in links.items() if f"lookups/{name}" in facts and then[name].digest != e.digest]
+        own = versions_in(facts).items()
+        moved += (name for name, at in own if name in built and has_moved_on(built[name], at))
         version, at = (table.version, build.at) if build else (None, None)
         gold.append(GoldStatus(table.name, version, rows, at, silver, is_behind, moved))
     return FeedStatus(

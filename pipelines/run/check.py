@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sluice.bronze.lookups import open_lookups
-from sluice.bronze.sources.files import files_of, places_of
+from sluice.bronze.sources.choice import source_of
+from sluice.bronze.sources.files import places_of
 from sluice.bronze.sources.listing import find_files
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import Contract, Level, Restriction
@@ -83,7 +84,7 @@ def has_files(contract: Contract, options: Options, reporter: Reporter) -> bool:
     period = period_of(contract, options)
     if contract.period:
         return bool(period and contract.source)
-    return bool(find_files(places_of(contract, ""), must_exist=False, tell=reporter.tell))
+    return bool(contract.stream or find_files(places_of(contract, ""), must_exist=False, tell=reporter.tell))
 
 
 def check_files(
@@ -98,11 +99,13 @@ def check_files(
 
     def work(run: Run) -> Iterator[Outcome]:
         run.log.runs = history
-        return layers.run_layers(run, files_of(contract, run.period, places, run.tell), holds=False)
+        return layers.run_layers(run, source_of(run, places), holds=False)
 
     # Waived gates are still measured, and the rows behind them still get their reasons.
     gates = [gate for gate in waivable_gates(contract) if gate != SCHEMA]
     summary, private = trial.run(contract, work, replace(options, waive=gates, note="check"))
+    if not (summary.deliveries or places) and contract.stream:
+        return check_contract(contract, options, trial)
     if not summary.deliveries:
         raise SluiceError(f"No complete file found in {', '.join(places or contract.source)}. Check the path.")
     reasons = _reasons(Reader(private, masked=not reveal), samples)

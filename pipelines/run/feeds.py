@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from sluice.bronze.sources.files import files_of
+from sluice.bronze.sources.choice import source_of
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.engines.base import Engine
 from sluice.lakehouse.errors import SluiceError
@@ -65,8 +65,8 @@ def run_project(
 
 def _work(run: Run) -> Iterator[Outcome]:
     contract = run.contract
-    if contract.source and (run.period or not contract.period):
-        yield from layers.run_layers(run, files_of(contract, run.period, [], run.tell))
+    if contract.origin and (run.period or not contract.period):
+        yield from layers.run_layers(run, source_of(run, []))
         return
     why = "It needs --period to take files" if contract.source else "It has no source"
     run.tell(f"warning: {why}, so it only follows its contract and its lookups.")

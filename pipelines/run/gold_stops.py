@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sluice.gold.model import Model
 from sluice.lakehouse.contract.model import digest_of
 from sluice.lakehouse.gates import GateResult
-from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
+from sluice.lakehouse.ledger.deliveries import Ledger, State
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.stops import stopped
@@ -32,7 +32,7 @@ def release(run: Run, models: Sequence[Model], named: Collection[str] | None) ->
     held = [
         each
         for each in run.ledger.in_state(State.HELD)
-        if _was_held_by_gold(each) and not each.parent and (not run.period or each.period == run.period.name)
+        if each.is_held_by_gold and not each.parent and (not run.period or each.period == run.period.name)
         if run.tries_again(each, each.judged_with != _judged_with(run, models), named)
     ]
     periods = frozenset(each.period for each in held if each.period)
@@ -64,14 +64,10 @@ def _judged_with(run: Run, models: Sequence[Model]) -> str:
     return f"{run.gates_digest}:{digest_of(inputs)}"
 
 
-def _was_held_by_gold(event: Delivery) -> bool:
-    return event.state is State.HELD and ":" in (event.judged_with or "")
-
-
 def _was_held_before(ledger: Ledger, suspect: Suspect) -> bool:
     """It was tried again unasked, and has been reported."""
     names = {each.delivery for each in suspect.came}
-    return any(_was_held_by_gold(event) for event in ledger.events if event.delivery in names)
+    return any(event.is_held_by_gold for event in ledger.events if event.delivery in names)
 
 
 def _take_back(run: Run, models: Sequence[Model], at_fault: dict[Suspect, list[GateResult]]) -> Outcome:

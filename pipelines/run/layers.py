@@ -45,11 +45,15 @@ def gold_layer(
     run: Run, backfill: Backfill | None = None, named: Collection[str] | None = (), holds: bool = True
 ) -> Outcome:
     """Unless it `holds` the deliveries at fault, a failed gate stops them all."""
+    # Gold must not join silver to a version of another feed that silver's rows have not been judged against.
+    is_stale = run.links_mark not in (None, run.ledger.links_mark) and run.ledger.in_state(State.ACCEPTED)
+    if (outcome := silver_layer(run, Request()) if is_stale else Outcome()).stop:
+        return outcome
     with run.stage("gold"):
         # Gold that reads other feeds need not wait for a first delivery of its own.
         models = models_of(run) if run.lake.silver.version != ABSENT or run.contract.links else []
         models = with_upstream(models, (model for model in models if model.links or run.lake.silver.snapshot()))
-        outcome = release(run, models, named)
+        outcome += release(run, models, named)
         while not outcome.stop and (behind := [model for model in models if backfill or model.is_behind]):
             run.engine.warm()
             from sluice.gold.gates import stops_among, try_tables

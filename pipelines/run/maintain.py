@@ -27,7 +27,7 @@ def maintain(lake: Lake, ledger: Ledger, author: Author) -> list[Upkeep]:
     for table in (*lake.data_tables, lake.deliveries, lake.sightings, lake.contracts, lake.erasures, lake.runs):
         if not table.snapshot():
             continue
-        table.apply_retention(author)
+        table.apply_settings(author)
         # Bronze is evidence, quarantine is kept in the order of its lines, and runs pack current and history.
         merged = _compact(lake, author, table) if table is lake.silver or table in lake.gold.values() else 0
         removed = _vacuum(table, datetime.now(UTC) - timedelta(days=lake.contract.history_days))

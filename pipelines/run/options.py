@@ -23,6 +23,7 @@ class Options:
     wait_seconds: float = 600
     same_name: SameName | None = None
     takes_over: bool = False
+    catalog: str | None = None
     neighbours: Sequence[str] = ()  # other lakes with the feeds that it reads
 
 

@@ -1,8 +1,11 @@
 """Takes back the commits of a run that died before the ledger settled them."""
 
+import itertools
+from collections.abc import Sequence
+
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.table import Table
+from sluice.lakehouse.tables.table import Commit, Table
 
 
 def recover(run: Run, repair: bool = False) -> None:
@@ -22,12 +25,15 @@ def recover(run: Run, repair: bool = False) -> None:
                 f"Version {by_hand[-1].version} of {table.name} was not written by Sluice, so nothing is built on it. "
                 f"To take it back: {run.command_line('maintain', '--repair')}"
             )
-        if commits and not run.lake.deliveries.snapshot():
-            _refuse_if_the_ledger_is_lost(run, table.name, {commit.run_id for commit in commits})
+        _require_to_be_unfinished(run, table, commits)
         if commits and not (table.files() == table.files(settled) and _same_shape(table, settled)):
             table.restore(run.author, settled, {"takes_back_to": str(settled)})
             run.tell(f"Took back an unfinished change to {table.name}.")
         undone = undone or bool(commits)
+    if any(file.is_foreign for file in run.lake.bronze.files()):
+        from sluice.bronze.line_order import put_back_in_order
+
+        put_back_in_order(run)
     if undone:
         run.ledger.record(run.author, [])
 
@@ -37,7 +43,11 @@ def _same_shape(table: Table, version: int) -> bool:
     return layout is None or table.has_shape(layout)
 
 
-def _refuse_if_the_ledger_is_lost(run: Run, name: str, writers: set[str | None]) -> None:
-    died = {record.run_id for record in run.log.runs if record.status.exit_code == 1}
-    if not writers <= died:
-        raise SluiceError(f"{name} holds rows, but {run.lake.deliveries.uri} is gone. Put the ledger back first.")
+def _require_to_be_unfinished(run: Run, table: Table, commits: Sequence[Commit]) -> None:
+    """What a finished run committed is never taken back, whatever has become of the ledger."""
+    writers = {commit.run_id for commit in itertools.takewhile(lambda commit: commit.run_id, reversed(commits))}
+    if writers and not writers <= {record.run_id for record in run.log.runs if record.status.exit_code == 1}:
+        raise SluiceError(
+            f"{table.name} holds rows of finished runs that {run.lake.deliveries.uri} does not know. "
+            "Put the ledger back first."
+        )

@@ -112,6 +112,8 @@ def _prepare(
         check_marks(lake, reporter.tell)
         require_no_cycle(lake)
     engine = engine or choose_engine(options.engine, uses_s3=lake.is_remote)
+    if options.catalog and engine.name != "spark":
+        raise SluiceError("--catalog names a schema in Spark's catalog. Use spark-submit, or --engine spark.")
     asked = (period, options.waive, options.note, options.same_name, options.functions)
     return Run(author, contract, lake, engine, log, {}, *asked, tell=reporter.tell, progress=reporter.progress)
 
@@ -155,6 +157,10 @@ def _recorded(run: Run, command: Command, work: Work, options: Options, repair: 
                     break
             else:
                 outcome += _follow_erasures(run) if command in (Command.RUN, Command.WATCH, Command.GOLD) else Outcome()
+            if options.catalog:
+                from sluice.pipelines.run.catalog import register
+
+                register(run, options.catalog)
     except (Exception, KeyboardInterrupt) as error:
         failure = error
     storage.empty_folder(run.lake.scratch)
@@ -181,8 +187,9 @@ def _follow_erasures(run: Run) -> Outcome:
         return Outcome()
     from sluice.pipelines.erase.across_feeds import has_erasures_to_follow
     from sluice.pipelines.erase.steps import erase
+    from sluice.pipelines.erase.subjects import Named
 
-    return sum(erase(run, {}), Outcome()) if has_erasures_to_follow(run.lake) else Outcome()
+    return sum(erase(run, Named()), Outcome()) if has_erasures_to_follow(run.lake) else Outcome()
 
 
 def _tell_lineage(lake: Lake, record: RunRecord, summary: Summary | None, tell: Callable[[str], None]) -> None:

@@ -97,7 +97,7 @@ def reinstate(run: Run, name: str) -> Iterator[Outcome]:
         run.tell(f"{old.label} is {old.state} already.")
         request = Request([old] if old.state is State.PENDING else [])
     elif old.parent:
-        request = return_of_a_correction(run.lake, run.ledger, old)
+        request = return_of_a_correction(run, old)
     else:
         old, arrivals = read_again(run, old), Arrivals(run.ledger)
         request = mode_of(run).brought_back(arrivals, StoredRows(run, arrivals), old)

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 import psutil
 
+from sluice.bronze.sources.choice import stream_of
 from sluice.bronze.sources.files import Files, places_of
 from sluice.bronze.sources.listing import Found, find_files, is_being_written
+from sluice.bronze.sources.staged import Stream
 from sluice.lakehouse.contract.loading import beside, load_contract
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.engines.choice import choose_engine
@@ -55,19 +57,20 @@ class Watcher:
         self._retry_at: float | None = None
         self._pause = _FIRST_RETRY_SECONDS
         self._complaint = ""
+        self._streams: dict[str, Stream | None] = {}  # by the contract's digest: each keeps its connection
 
     def _load(self) -> Contract:
         contract = load_contract(self._path)
         if contract.period:
             raise SluiceError(f"{self._path} has a period, whose files come as a whole. Use `sluice run`.")
-        if not contract.source and not self._places:
+        if not contract.origin and not self._places:
             raise SluiceError(f"{self._path} has no source to watch. Add one, or name a folder with --files.")
         return contract
 
     def watch(self, stopping: threading.Event, report: Callable[[Summary], None]) -> None:
         """Until `stopping` is set, or the process has grown too large. A run that has begun is finished first."""
         self._warm_up()
-        self._reporter.tell(f"Watching {', '.join(self._sources())}.")
+        self._reporter.tell(f"Watching {stream.label if (stream := self._stream()) else ', '.join(self._sources())}.")
         find_files(self._sources(), must_exist=False, tell=self._reporter.tell)
         checked = time.monotonic()
         # An engine may keep memory after every run. All state is in the lake, so a new process can take over.
@@ -102,6 +105,11 @@ class Watcher:
             self._reporter.tell(f"warning: {message}")
         self._complaint = message
 
+    def _stream(self) -> Stream | None:
+        if self._contract.digest not in self._streams:
+            self._streams = {self._contract.digest: None if self._places else stream_of(self._contract)}
+        return self._streams[self._contract.digest]
+
     def _sources(self) -> list[str]:
         return places_of(self._contract, "", self._places)
 
@@ -116,14 +124,15 @@ class Watcher:
             locate(given[n]) if n in given else beside(contract, each.path) for n, each in contract.lookups.items()
         ]
         linked = readable_links(Lake(self._options.lake, contract)).values()
-        settings = contract.digest, find_files(lookups, must_exist=False), [link.version for link in linked]
+        position = stream.position() if (stream := self._stream()) else None
+        settings = contract.digest, find_files(lookups, must_exist=False), [link.version for link in linked], position
         is_due = self._retry_at is not None and now >= self._retry_at
         if self._done.issuperset(ready) and settings == self._done_with and not is_due:
             return None
         summary = execute(
             contract,
             Command.WATCH,
-            lambda run: run_layers(run, Files(ready, self._sources())),
+            lambda run: run_layers(run, stream or Files(ready, self._sources())),
             self._options,
             self._reporter,
             self._engine,

@@ -1,6 +1,6 @@
 """Samples that are changes, as Debezium and AWS DMS write them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -10,15 +10,21 @@ from sluice.bronze.formats.nesting import shaped
 from sluice.bronze.formats.records import Source
 from sluice.bronze.values.conversion import as_text
 from sluice.lakehouse.contract.model import Column, Reading, name_key
+from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.sql.text import literal
 from sluice.pipelines.starter import meanings
 from sluice.pipelines.starter.draft import Entry
-from sluice.pipelines.starter.names import in_sql, unused
+from sluice.pipelines.starter.names import in_sql, unused, words
 from sluice.pipelines.starter.profile import Profile
 from sluice.pipelines.starter.samples import Sample
 
 # Places in a database's log. A time is the last resort: the rows of a first load may bear a later one than a change.
 _POSITIONS = (("lsn",), ("file", "pos", "row"), ("scn",), ("ts_ms", "change_lsn", "event_serial_no"), ("ts_ms",))
 _DMS_SEQUENCE = ("arhchangeseq", "transactseq", "transactid", "changeseq")
+_COMMIT_WORDS = {"dms", "cdc", "commit", "transact", "ar", "load", "loaded", "ingestion", "timestamp", "ts", "column"}
+_SHIFTED = (
+    "Some of these files begin with an operation and some do not. In DMS, set IncludeOpForFullLoad or AddColumnName."
+)
 _INSERTS, _MOST_KEY_COLUMNS = pa.array(["c", "r", "I"]), 4
 
 
@@ -32,6 +38,7 @@ class ChangeFeed:
     position: Sequence[str] = ()
     origins: dict[str, str] = field(default_factory=dict)  # paths
     before: str | None = None  # the path of the record as it was
+    table: str | None = None
 
 
 def with_the_envelope_opened(source: Source) -> Source:
@@ -58,10 +65,17 @@ def recognised(samples: list[Sample]) -> ChangeFeed | None:
     first = next(
         (next(iter(each.names), "") for each in samples if next(iter(each.names), "") in ("op", "column1")), ""
     )
-    words = {
+    is_cdc = [
+        each
+        for each in samples
+        if first in each.values and set(as_text(each.values[first]).unique().to_pylist()) <= {*"IUD"}
+    ]
+    if first == "column1" and 0 < len(is_cdc) < len(samples):
+        raise SluiceError(_SHIFTED)
+    marks = {
         word for each in samples if first in each.values for word in as_text(each.values[first]).unique().to_pylist()
     }
-    if words - {None, ""} and words <= {"I", "U", "D", None, ""}:
+    if marks - {None, ""} and marks <= {"I", "U", "D", None, ""}:
         return ChangeFeed("AWS DMS", samples, first, [key for key in keys if key in _DMS_SEQUENCE][:1])
     return None
 
@@ -71,9 +85,18 @@ def _debezium(samples: list[Sample], keys: list[str], prefix: str) -> ChangeFeed
     names = {key: spelled[key].removeprefix(f"{prefix}after.") for key in keys if key.startswith(f"{prefix}after.")}
     filled = {key for each in samples for key, values in each.values.items() if values.null_count < len(values)}
     parts = next((each for each in _POSITIONS if {name_key(f"{prefix}source.{p}") for p in each} <= filled), ())
+    names = {key: "own_op" if name_key(name) == "op" and not prefix else name for key, name in names.items()}
+    tables = {
+        t for each in samples for t in each.values.get(f"{prefix}source.table", pa.array([])).unique().to_pylist()
+    } - {None}
+    if len(tables) > 1:
+        raise SluiceError(
+            f"These are changes of {len(tables)} tables, whose keys would mix. Give each table a feed of its own."
+        )
     taken = set(map(name_key, names.values()))
     own = {f"{prefix}op": "op", **{name_key(f"{prefix}source.{part}"): f"source_{part}" for part in parts}}
     names |= (own := {key: unused(name, taken) for key, name in own.items()})
+    names |= {f"{prefix}source.table": unused("source_table", taken)} if tables else {}
 
     def flat(sample: Sample) -> Sample:
         present = {key: name for key, name in names.items() if key in sample.values}
@@ -82,7 +105,15 @@ def _debezium(samples: list[Sample], keys: list[str], prefix: str) -> ChangeFeed
 
     operation, *position = map(name_key, own.values())
     origins = {name_key(name): spelled[key] for key, name in names.items() if spelled[key] != name}
-    return ChangeFeed("Debezium", list(map(flat, samples)), operation, position, origins, f"{prefix}before")
+    return ChangeFeed(
+        "Debezium",
+        list(map(flat, samples)),
+        operation,
+        position,
+        origins,
+        f"{prefix}before",
+        name_key(names[f"{prefix}source.table"]) if tables else None,
+    )
 
 
 @dataclass(frozen=True)
@@ -91,6 +122,7 @@ class Settings:
     changes: Entry
     columns: dict[str, dict[str, object]]  # more settings, by column. Some columns are new
     derive: list[Entry]
+    gates: list[Entry]
     of_the_tool: set[str]  # the columns that are no part of a record
     warnings: list[str]
 
@@ -100,8 +132,16 @@ def settings_for(found: ChangeFeed, feed: str, profiles: Sequence[Profile]) -> S
     operation, sequence = by_key[found.operation], [by_key[key] for key in found.position]
     # DMS writes its time of commit next to the operation.
     beside = [each for each in profiles if each is not operation][:1]
-    sequence = [*(each for each in beside if not found.before and each.type.startswith("timestamp")), *sequence]
-    own = [each for each in profiles if each not in (operation, *sequence)]
+    sequence = [
+        *(
+            each
+            for each in beside
+            if not found.before and each.type.startswith("timestamp") and _COMMIT_WORDS & set(words(each.name))
+        ),
+        *sequence,
+    ]
+    table = by_key.get(found.table or "")
+    own = [each for each in profiles if each not in (operation, table, *sequence)]
     key, taken = _likely_key(feed, own, operation), {name_key(each.name) for each in profiles}
     columns: dict[str, dict[str, object]] = {
         by_key[name].name: {"from": path, "aliases": []} for name, path in found.origins.items()
@@ -129,9 +169,19 @@ def settings_for(found: ChangeFeed, feed: str, profiles: Sequence[Profile]) -> S
         ),
         columns,
         derive,
-        {*order, *ignored},
+        list(_gates(found, operation, table)),
+        {*order, *ignored, *(each.name for each in [table] if each)},
         _warnings(found, key, sequence),
     )
+
+
+def _gates(found: ChangeFeed, operation: Profile, table: Profile | None) -> Iterator[Entry]:
+    if found.before:
+        measure = f"count_if({in_sql(operation.name)} = 't')"
+        yield Entry("input.no_truncate", {"measure": measure, "max": 0}, "it names no key, so nothing would be deleted")
+    if table:
+        measure = f"count_if({in_sql(table.name)} <> {literal(table.values.drop_null()[0].as_py())})"
+        yield Entry("input.one_table", {"measure": measure, "max": 0}, "another table's keys would mix with these")
 
 
 def _likely_key(feed: str, columns: Sequence[Profile], operation: Profile) -> list[Profile]:
@@ -149,8 +199,9 @@ def _likely_key(feed: str, columns: Sequence[Profile], operation: Profile) -> li
 
     deletes = pc.is_in(operation.values, pa.array(["d", "D"])).true_count
     key = [min(whole, key=rank)]
-    for column in (each for each in whole if each not in key):
-        inserts = pa.table({each.name: each.values for each in key}).filter(is_an_insert)
+    for column in (each for each in whole if each not in key and not meanings.is_money(each.name)):
+        # A key may be inserted once, and read once more by a load.
+        inserts = pa.table({each.name: each.values for each in (operation, *key)}).filter(is_an_insert)
         repeats = inserts.num_rows - inserts.group_by(inserts.column_names).aggregate([]).num_rows
         if repeats <= deletes or len(key) == _MOST_KEY_COLUMNS:
             break
@@ -172,4 +223,5 @@ def _warnings(found: ChangeFeed, key: Sequence[Profile], sequence: Sequence[Prof
         notes.append(
             "Changes of one key in one transaction share a time, and go to quarantine. Add AR_H_CHANGE_SEQ in DMS."
         )
+    notes += [f"Check that {sequence[0].name} is the time of commit."] if sequence and not found.before else []
     return notes

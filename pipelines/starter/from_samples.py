@@ -52,7 +52,7 @@ def draft_from_samples(feed: str, paths: Sequence[str]) -> Draft:
         columns=[*_columns(columns, changes.columns if changes else {}), *filter(None, [dated])],
         derive=changes.derive if changes else [],
         rules=list(suggestions.rules(own, None if changes else key, [time, amount])),
-        gates=suggestions.gates(columns),
+        gates=[*(changes.gates if changes else ()), *suggestions.gates(columns)],
         gold=first_gold(
             types,
             is_partitioned=bool(time and _days(shown[time]) <= _MAX_PARTITIONS),

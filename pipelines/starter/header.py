@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sluice.bronze.formats.opening import open_sources
 from sluice.bronze.formats.records import Expected, NeedsSetting, Source, Unreadable, distinct_names
+from sluice.bronze.formats.shards import first_part
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import Reading
 from sluice.lakehouse.wording import counted
@@ -38,7 +39,7 @@ def _opened(uri: str, reading: Reading) -> list[Source]:
         seen.append(_trimmed(cells))
         return len({cell for cell in seen[-1] if cell and not _VALUE.fullmatch(cell) and not _PAGING.fullmatch(cell)})
 
-    sources = open_sources(storage.open_file(uri), uri, reading, Expected(names_in))
+    sources = open_sources(first_part(storage.open_file(uri), uri), uri, reading, Expected(names_in))
     lines = [cells for cells in seen if any(cells)]
     if sources[0].names is None or not lines:
         return sources
@@ -50,7 +51,7 @@ def _opened(uri: str, reading: Reading) -> list[Source]:
     if names := header if not _is_a_row(header, wide) else next(later, None):
         if sources[0].names != distinct_names(names):
             expected = Expected(lambda cells: sorted(_trimmed(cells)) == sorted(names))
-            sources = open_sources(storage.open_file(uri), uri, reading, expected)
+            sources = open_sources(first_part(storage.open_file(uri), uri), uri, reading, expected)
         if len(wide) > 1 and not _votes(names, wide) and not any(map(meanings.is_a_usual_name, names)):
             sources[0].notes.append(
                 "Its first line was taken for the header. If it is a row, set read.header to false."
@@ -64,7 +65,9 @@ def _opened(uri: str, reading: Reading) -> list[Source]:
                 "Give each column a name."
             )
     expected = Expected(lambda _: 0, [f"column_{number}" for number in range(1, width + 1)], len(header))
-    sources = open_sources(storage.open_file(uri), uri, reading.model_copy(update={"header": False}), expected)
+    sources = open_sources(
+        first_part(storage.open_file(uri), uri), uri, reading.model_copy(update={"header": False}), expected
+    )
     note = "Its first line looks like a row, so it is read without a header. Give the columns names of your own."
     return [replace(each, reading=each.reading | {"header": False}, notes=[*each.notes, note]) for each in sources]
 

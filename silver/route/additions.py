@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import Delivery
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.data_files import groups_within, open_parquet
 from sluice.lakehouse.tables.lake import ARRIVAL, CORRECTS, LINE
-from sluice.lakehouse.tables.pieces import Piece, read_piece
+from sluice.lakehouse.tables.pieces import Piece, lines_of_a_piece, read_piece
 from sluice.quarantine.table import id_prefix
 from sluice.silver.tag.rows import bronze_pieces
 
@@ -50,14 +49,7 @@ class Additions:
 
     def _derived(self, piece: Piece, schema: pa.Schema) -> pa.Table:
         own = pa.schema([*_LINES, *map(schema.field, self.names)])
-        bounds = pc.min_max(pa.concat_tables(read_piece(piece, _LINES))[LINE]).as_py()
-        tables = [own.empty_table()]
-        for file in map(open_parquet, self.files):
-            groups = groups_within(file, LINE, lambda low, high: low <= bounds["max"] and bounds["min"] <= high)
-            tables.append(file.read_row_groups(groups, own.names, use_threads=False).cast(own))
-        rows = pa.concat_tables(tables)
-        lines = rows[LINE].to_numpy()
-        return (rows if np.all(lines[:-1] <= lines[1:]) else rows.take(np.argsort(lines))).combine_chunks()
+        return lines_of_a_piece(self.files, own, piece)
 
 
 def additions_of(

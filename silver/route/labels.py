@@ -13,11 +13,12 @@ from sluice.lakehouse.contract.references import CONFLICT
 from sluice.lakehouse.tables.arrays import flat, only_where
 from sluice.lakehouse.tables.data_files import Layout, read_parquet, write_files
 from sluice.lakehouse.tables.lake import LINE, STATUS, RowStatus
-from sluice.lakehouse.tables.pieces import Piece, read_piece
+from sluice.lakehouse.tables.pieces import Piece, by_line, lines_of_a_piece, read_piece
 from sluice.quarantine.table import CLOSURE, QUARANTINED_AT, RUN_ID
 
 _VERDICT = pa.schema([(LINE, pa.int64()), ("reasons", pa.list_(pa.string()))])
 _FIRST_SEEN = pa.schema([(RUN_ID, pa.string()), (QUARANTINED_AT, pa.timestamp("us", "UTC"))])
+_GROUP_ROWS = 131_072
 LABELS = pa.schema([*_VERDICT, *_FIRST_SEEN, *CLOSURE])
 
 
@@ -54,10 +55,11 @@ def label(task: Labelling) -> Labels:
         lines = [flat(rows[LINE]) for piece in task.pieces for rows in read_piece(piece, pa.schema([_VERDICT[0]]))]
         labels = labels.filter(pc.is_in(labels[LINE], pa.chunked_array(lines, pa.int64()).combine_chunks()))
     layout = Layout(task.scratch, LABELS)
+    groups = (labels.slice(start, _GROUP_ROWS) for start in range(0, labels.num_rows, _GROUP_ROWS))
     reasons = pc.list_flatten(labels["reasons"])
     of_open_rows = pc.list_flatten(labels["reasons"].filter(pc.equal(labels[STATUS], RowStatus.OPEN.value)))
     return Labels(
-        [f"{layout.uri}/{file.path}" for file in write_files(layout, None, [labels])],
+        [f"{layout.uri}/{file.path}" for file in write_files(layout, None, groups)],
         labels.num_rows,
         flat(pc.is_in(reasons, pa.array(["duplicate_row", "duplicate_key"]))).true_count,
         flat(pc.equal(of_open_rows, CONFLICT)).true_count,
@@ -66,15 +68,13 @@ def label(task: Labelling) -> Labels:
     )
 
 
-def read_labels(files: Sequence[str]) -> pa.Table:
-    return _read(files, LABELS)
+def read_labels(files: Sequence[str], piece: Piece) -> pa.Table:
+    """At least those of the piece's rows."""
+    return lines_of_a_piece(files, LABELS, piece)
 
 
 def _read(files: Sequence[str], schema: pa.Schema) -> pa.Table:
-    tables = [schema.empty_table(), *(read_parquet(file, schema.names).cast(schema) for file in files)]
-    rows = pa.concat_tables(tables).combine_chunks()
-    lines = rows[LINE].to_numpy()
-    return rows if np.all(lines[:-1] <= lines[1:]) else rows.take(np.argsort(lines, kind="stable"))
+    return by_line([read_parquet(file, schema.names) for file in files], schema)
 
 
 def _merged(verdicts: pa.Table, earlier: pa.Table, task: Labelling) -> pa.Table:

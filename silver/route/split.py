@@ -34,7 +34,7 @@ def split(task: Split) -> tuple[list[DataFile], list[DataFile]]:
     piece, columns = task.piece, task.columns
     share = f"{digest_in_name(piece.uri)}.{piece.groups[0] if piece.groups else 0}"
     good, bad = FileWriter(task.silver, piece.delivery, share), FileWriter(task.quarantine, piece.delivery, share)
-    labels = read_labels(task.labels)
+    labels = read_labels(task.labels, piece)
     bad_lines = labels[LINE].to_numpy()
     own = [(LINE, pa.int64()), *([(RESCUED, pa.string()), (CORRECTS, pa.string())] if len(bad_lines) else [])]
     shaped = task.additions.for_a_piece(piece, task.silver.file_schema) if task.writes_silver else None

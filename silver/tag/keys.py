@@ -13,10 +13,11 @@ import pyarrow as pa
 from sluice.lakehouse.contract.model import DELETED, Contract
 from sluice.lakehouse.contract.references import CONFLICT
 from sluice.lakehouse.engines.queries import collect, expression
-from sluice.lakehouse.engines.workarounds import never_null, those_among, with_small
+from sluice.lakehouse.engines.workarounds import never_null, with_small
 from sluice.lakehouse.sql.text import quoted
 from sluice.lakehouse.tables.lake import DELIVERY, LINE
 from sluice.lakehouse.tables.pieces import of_deliveries
+from sluice.silver.tag.contested import HASH, contested_hashes, hash_of
 from sluice.silver.tag.rows import CLOSED_AS, TaggedRows
 from sluice.silver.tag.rules import REPEAT
 
@@ -43,7 +44,7 @@ def find_repeats(tagged: TaggedRows) -> DataFrame | None:
         return run.engine.read_staged(files, frame.schema) if files else None
 
     untouched = _untouched_silver(tagged)
-    if (contested := computed(contested_keys(claims(contract.row_key), untouched, key))) is None:
+    if (contested := contested_hashes(tagged, untouched, key)) is None:
         return None
     order = pa.table({"_of": list(plan.current), "_arrival": [each.arrival for each in plan.current.values()]})
     new = _having(contested, claims(columns), key)
@@ -77,15 +78,6 @@ def _untouched_silver(tagged: TaggedRows) -> DataFrame | None:
     return silver.where(f"not ({of_deliveries(present & in_flux)})")
 
 
-def contested_keys(claims: DataFrame, untouched: DataFrame | None, key: Key) -> DataFrame:
-    counted = claims.selectExpr(*_renamed(key)).groupBy(*_parts(key)).agg(expression(claims, "count(*) as _claims"))
-    contested = counted.where("_claims > 1").select(*_parts(key))
-    if untouched is None:
-        return contested
-    taken = those_among(claims.selectExpr(*_renamed(key)), untouched, _same_key(key))
-    return contested.unionByName(taken).distinct()
-
-
 def repeats_among(ranked: DataFrame, key: Key, contract: Contract) -> DataFrame:
     # Spark does not compare maps.
     columns = contract.silver_columns.items()
@@ -104,8 +96,8 @@ def repeats_among(ranked: DataFrame, key: Key, contract: Contract) -> DataFrame:
     return pairs.where("_place > 1 or _differs = 1").selectExpr(DELIVERY, LINE, reason)
 
 
-def _having(keys: DataFrame, rows: DataFrame, key: Key) -> DataFrame:
-    return with_small(rows, keys, _same_key(key), "inner")
+def _having(hashes: DataFrame, rows: DataFrame, key: Key) -> DataFrame:
+    return with_small(rows, hashes, f"{HASH} = {hash_of(key)}", "inner")
 
 
 def _parts(key: Key) -> list[str]:

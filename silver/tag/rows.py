@@ -47,7 +47,7 @@ class TaggedRows:
         run, self.plan = self.run, plan
         self.pieces = {**bronze_pieces(run.lake.bronze, plan.involved), **self._elsewhere}
         in_bronze = (each for each in plan.current.values() if each.delivery not in self._elsewhere)
-        closed = closed_rows(run.lake, run.ledger, list(plan.involved.values()), in_bronze)
+        closed = closed_rows(run, list(plan.involved.values()), in_bronze)
         self.closed = pa.concat_tables([closed, *self._closing])
         for cache in ("_closed", "_reasons_before"):
             self.__dict__.pop(cache, None)

@@ -16,6 +16,7 @@ from tests.erasure.shop import ANN, ERASE, HEAD, VALUES, busy_shop
 from tests.feeds import SLUICE, Feed, Project, payments_csv, process, sluice
 from tests.pipelines.test_projects import shop, shop_by_duckdb
 from tests.pipelines.test_real_files import YELLOW
+from tests.promises.crashing import LONG
 
 pytestmark = pytest.mark.spark
 SPARK, NOTE = ("--engine", "spark"), ("--note", "why")
@@ -174,12 +175,14 @@ def test_nested_columns_give_the_same_tables_on_both_engines(tmp_path):
     on_sail("audit verify", "--engine", "spark")
 
 
-def test_the_shop_through_a_submit_for_each_layer_equals_sail_and_an_independent_query(tmp_path):
+def test_the_shop_layer_by_layer_equals_sail_and_an_independent_query(tmp_path):
     on_sail, on_spark = shop(tmp_path), Project(tmp_path, {})
     on_spark.lake = tmp_path / "spark"
     late = [path.rename(path.with_suffix(f"{path.suffix}.part")) for path in tmp_path.glob("landing/*/*-03-13.*")]
     for name, layer in itertools.product(("customers", "orders", "refunds"), ("bronze", "silver", "gold")):
-        assert submit(f"{layer}_job.py", *on_spark[name].arguments("")).status == "published"
+        # Nine JVMs take five minutes to start.
+        result = submit(f"{layer}_job.py", *on_spark[name].arguments("")) if LONG else on_spark[name](layer, *SPARK)
+        assert result.status == "published"
     on_sail("run")
     for path in late:
         path.rename(path.with_suffix(""))

@@ -173,16 +173,51 @@ def test_without_a_sequence_a_change_keeps_the_place_at_which_it_first_came(tmp_
     feed("audit verify")
 
 
-def test_files_whose_names_and_times_disagree_are_not_put_in_an_order_by_guess(tmp_path, monkeypatch):
-    monkeypatch.setattr("sluice.bronze.sources.order._SLACK_SECONDS", 0)
+@pytest.mark.parametrize(("names", "age"), [(("31-01.csv", "01-02.csv"), 60), (("monday.csv", "friday.csv"), 0)])
+def test_files_are_not_put_in_an_order_by_guess(tmp_path, names, age):
     feed = Feed(tmp_path, CHANGES.replace("sequence: [seq], ", ""))
-    older = feed.land("31-01.csv", "op,id,seq,day,amount\nI,1,0,1,1\n")
-    newer = feed.land("01-02.csv", "op,id,seq,day,amount\nU,1,0,1,2\n")
-    while newer.stat().st_ctime_ns < older.stat().st_ctime_ns + 10**6:
-        os.utime(newer)
+    older, newer = (feed.land(name, f"op,id,seq,day,amount\nU,1,0,1,{at}\n") for at, name in enumerate(names, 1))
+    os.utime(older, (older.stat().st_mtime - age,) * 2)
     assert "oldest first" in feed.run(expect=1).err
     feed("run", "--files", older, newer)
     assert feed.run().status == "unchanged" and feed.rows("current", "amount") == [(2,)]
+
+
+def test_without_a_sequence_rows_that_come_again_are_not_taken_for_a_repeat(tmp_path):
+    feed = Feed(tmp_path, CHANGES.replace("sequence: [seq], ", ""))
+    feed.land("LOAD00000001.csv", "op,id,seq,day,amount\nU,1,0,1,10\nU,1,0,1,20")
+    send(feed, "1.csv", "U,1,0,1,20", "U,1,0,1,10")
+    assert "not counted again" in send(feed, "2.csv", "U,1,0,1,20", "U,1,0,1,10").err
+    assert feed.rows("current", "amount") == [(10,)]
+    assert "--same-name adds" in send(feed, "3.csv", "U,1,0,1,10", "U,1,0,1,20", expect=2).err
+    feed.run("--same-name", "adds")
+    assert feed.rows("current", "amount") == [(20,)]
+
+
+def test_a_snapshot_deletes_nothing_while_a_part_of_it_is_set_aside(people):
+    snapshot(people, 1, "1,a", "2,a", "3,a")
+    people.land("p2_of_2024-03-02.csv", "<html>")
+    assert "may be a part of it" in snapshot(people, 2, "1,a", "2,a", name="p1_").err
+    assert len(people.rows("current")) == 3
+    people("withdraw", "p2_of_2024-03-02.csv", *NOTE)
+    assert len(people.rows("current")) == 2
+
+
+def test_an_erasure_takes_all_changes_of_a_record_and_keeps_its_key_whole(tmp_path):
+    columns = "op: string, email: {type: string, sensitive: true},"
+    by_id = Feed(tmp_path / "id", CHANGES.replace("op: string,", columns))
+    by_mail = Feed(
+        tmp_path / "mail", by_id.contract.read_text().replace("[id]", "[email]\nderive: {email: lower(email)}")
+    )
+    for feed, first in ((by_id, "old@example.org"), (by_mail, "Ann@example.org")):
+        feed.land(
+            "1.csv", f"op,id,seq,day,amount,email\nI,1,1,1,10,{first}\nU,1,2,1,10,ann@example.org\nI,2,1,1,20,b@c.de"
+        )
+        feed.run()
+        feed("erase", "--subject", "email=ann@example.org", *NOTE)
+        feed.land("2.csv", "op,id,seq,day,amount,email\nU,1,3,1,11,ANN@example.org\n")
+        feed.run()
+        assert feed.rows("gold/daily", "total") == [(31,)] and not found_under(feed.lake, ["@example.org"])
 
 
 def test_an_absent_key_is_deleted_and_one_in_quarantine_keeps_its_state(people):
@@ -274,6 +309,7 @@ def test_current_and_history_are_masked_and_erased(tmp_path):
         ("[seq]", "[id]", "given twice"),
         ("[seq]", "[sek]", "Did you mean seq"),
         ("[seq]", "[seq], snapshot: day", "either sequence or snapshot"),
+        ("key: [id]", "key: [id]\nread: {explode: lines}", "explode it in gold"),
         ("op = 'D'", "op", "true or false"),
         ("op: string", "op: {type: string, sensitive: true}", "an erasure could delete"),
         ("  daily:", "  history:", "has this name"),

@@ -58,3 +58,27 @@ def test_dms_files_without_a_header_or_a_time(tmp_path):
 
 def test_a_column_called_op_is_not_enough(tmp_path):
     assert "changes" not in initialised(tmp_path, {"1.csv": ["op,id", "add,1", "sub,2"]})[1]
+
+
+def test_debezium_with_a_column_called_op_a_second_load_a_truncate_and_another_table(tmp_path):
+    def event(op, at, table="orders"):
+        record = envelope(op, 1, at, "new", lambda at: {"lsn": at, "table": table})
+        return json.dumps(record | {"after": record["after"] | {"op": "own", "amount": f"{at}.50"}})
+
+    feed, contract, _ = initialised(tmp_path, {"1.jsonl": [event("c", 1), event("r", 2)]})
+    assert contract["key"] == ["id"] and feed.rows("current", "own_op") == [("own",)]
+    feed.land("2.jsonl", event("t", 3))
+    feed.land("3.jsonl", event("u", 4, "refunds"))
+    assert set(feed.run(expect=2).summary["failed_critical"]) == {"input.no_truncate", "input.one_table"}
+    assert "2 tables" in sluice("init", feed.landing, "--output", "-", expect=1).err
+    feed.edit(
+        "columns:\n",
+        "columns:\n  mail: {type: string, from: after.mail, sensitive: true}\n"
+        "  was: {type: string, from: before.mail}\n",
+    )
+    assert "Add sensitive" in feed.run(expect=1).err
+
+
+def test_a_business_time_beside_the_operation_is_no_sequence(tmp_path):
+    lines = ["Op,order_date,id,amount", "I,2024-03-05 10:00:00,1,5.00", "U,2024-03-01 10:00:00,1,7.00"]
+    assert initialised(tmp_path, {"1.csv": lines})[0].sql("select amount::int from current") == [(7,)]

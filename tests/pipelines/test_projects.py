@@ -98,6 +98,7 @@ def test_a_published_row_does_not_leave_unasked_when_its_order_does(project):
     project("run")
     order(project, "2.csv", "n,1,2,0,")
     assert "history" in project("run", expect=2).err and net(project) == {"n": 12}
+    assert project["refunds"]("gold", expect=2).gate("input.lookup_change") and net(project) == {"n": 12}
     assert project("run", "--waive", "input.lookup_change", *NOTE).summary["counts"]["left"] == 1
     assert net(project) == {"n": 5}
 
@@ -177,7 +178,7 @@ def test_masks_and_erasure_reach_the_gold_of_a_feed_that_looks_the_values_up(pro
     refund(project, "1.csv", "n,1,3", "n,2,3")
     project("run")
     assert set(refunds.sql("select mail from mails") + refunds.sql("select email from orders")) == {("***",)}
-    assert "Followed the erasure in orders" in project["orders"]("erase", "--subject", "id=1", *NOTE).err
+    assert "Followed the erasure" in project["orders"]("erase", "--subject", "id=1", *NOTE).err
     assert not found_under(project.lake, ["ann@example"]) and found_under(refunds.root, ["bob@example"])
     assert net(project) == {"n": 14} and "warning" not in project("audit verify").err
 
@@ -197,6 +198,69 @@ def test_feeds_that_are_joined_by_a_sensitive_column_stay_joined_after_an_erasur
     project(*command)
     project("run")
     assert project["sales"].rows("gold/total") == [(13,)] and not found_under(project.lake, ["ann@example"])
+
+
+PEOPLE = """
+feed: people
+source: landing/people
+key: [cid]
+columns: {cid: string, email: {type: string, sensitive: true}, tier: string}
+gold: {contacts: {sql: "select cid, email as contact from silver"}}
+"""
+SALES = """
+feed: sales
+source: landing/sales
+columns: {buyer: {type: string, sensitive: true}, street: {type: string, sensitive: true}, amount: int}
+lookups: {people: {feed: people, table: silver}}
+gold:
+  by_tier: {sql: "select tier, sum(amount) as amount from silver left join people p on buyer = p.email group by 1"}
+"""
+
+
+def people_and_sales(tmp_path, sales, buyers=("ann@example.org", "bob@example.org")):
+    project = Project(tmp_path, {"people": PEOPLE, "sales": sales})
+    project["people"].land("people/1.csv", "cid,email,tier\nC1,ann@example.org,gold\nC2,bob@example.org,basic\n")
+    project["sales"].land("sales/1.csv", "buyer,street,amount\n{},Rabbit Lane,10\n{},High Road,20\n".format(*buyers))
+    project("run")
+    return project
+
+
+@pytest.mark.parametrize("subject", ["cid=C1", "email=ann@example.org", "buyer=ann@example.org"])
+def test_a_subject_is_followed_along_the_joins_of_a_folder(tmp_path, subject):
+    project = people_and_sales(tmp_path, SALES)
+    project("erase", "--subject", subject, *NOTE)
+    project("run")
+    assert project["sales"].rows("gold/by_tier") == [("basic", 20), ("gold", 10)]
+    assert not found_under(project.lake, ["ann@", "Rabbit"]) and found_under(project.lake, ["High Road"])
+    project("audit verify")
+
+
+def test_rows_that_name_a_subject_only_by_the_key_of_another_feed_are_theirs(tmp_path):
+    sales = SALES.replace("buyer: {type: string, sensitive: true}", "buyer: string").replace("p.email", "p.cid")
+    project = people_and_sales(tmp_path, sales, ["C1", "C2"])
+    project("erase", "--subject", "email=ann@example.org", *NOTE)
+    assert not found_under(project.lake, ["ann@", "Rabbit"]) and found_under(project.lake, ["High Road"])
+
+
+def test_no_feed_is_erased_if_the_gate_of_one_that_reads_it_would_stop(tmp_path):
+    project = people_and_sales(
+        tmp_path, SALES.partition("  by_tier")[0] + "  n: {sql: select count(email) as n from people}"
+    )
+    for more in (["--dry-run"], NOTE):
+        assert "erase.totals" in project("erase", "--subject", "cid=C1", *more, expect=2).err
+    assert ("ann@example.org",) in project["people"].rows("silver", "email")
+
+
+def test_gold_stays_masked_when_the_table_that_it_was_built_from_changes_its_meaning(tmp_path):
+    sales = SALES.replace("table: silver", "table: contacts").partition("  by_tier")[0]
+    project = people_and_sales(tmp_path, sales + "  who: {sql: select contact from people}")
+    project["people"].edit("email as contact", "tier as contact")
+    project["people"]("run")
+    assert set(project["sales"].sql("from who")) == {("***",)}
+    project("run")
+    assert set(project["sales"].sql("from who")) == {("gold",), ("basic",)}
+    project["sales"]("gold", "--restore", "0", *NOTE)
+    assert set(project["sales"].sql("from who")) == {("***",)}
 
 
 def shop_by_duckdb(landing):

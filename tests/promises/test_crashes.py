@@ -109,7 +109,8 @@ def check_every_commit_point(feed, command, *more):
     rewind = rewinder(feed)
     feed(*command, *more)
     clean = contents(feed)
-    for point in itertools.count():
+    # Just before a commit, all is as just after the one before, but for files that no table names.
+    for point in itertools.count(0, 1 if LONG else 2):
         rewind()
         with crash_at(point) as passed:
             feed(*command, *more)

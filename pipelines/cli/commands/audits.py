@@ -36,7 +36,7 @@ def history(arguments: Namespace) -> int:
             {
                 **{name: getattr(each, name) for name in ("table", "version")},
                 "at": each.at.replace(microsecond=0),
-                "run": each.run_id or "MADE BY NO RUN",
+                "run": each.run_id or (each.operation if each.is_upkeep else "MADE BY NO RUN"),
                 **{name: getattr(each, name) for name in ("command", "user", "gates_passed", "gates_failed", "waived")},
                 "contract": (each.contract or "")[:8],
                 "files": [Path(path).name for path in each.files[:3]] + ["..."] * (len(each.files) > 3),

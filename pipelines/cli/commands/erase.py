@@ -3,25 +3,33 @@
 import functools
 import re
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.contract.sensitive import columns_by_table
+from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.erasure.erased import Erased
 from sluice.lakehouse.erasure.fingerprints import ERASED
 from sluice.lakehouse.errors import SluiceError, did_you_mean
-from sluice.lakehouse.ledger.runs import Command
+from sluice.lakehouse.ledger.contracts import kept_contracts
+from sluice.lakehouse.ledger.identity import new_run_id
+from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.tables.lake import Lake
 from sluice.pipelines.cli.commands.running import options_of, report
 from sluice.pipelines.cli.terminal import Terminal, print_json
 from sluice.pipelines.erase import steps
-from sluice.pipelines.erase.across_feeds import has_erasures_to_follow, readers_of, shared_start
-from sluice.pipelines.erase.subjects import Given, Subjects, place_named, read_subjects, subjects_in
+from sluice.pipelines.erase.across_feeds import may_hold_values_of_others, readers_of, shared_start
+from sluice.pipelines.erase.kin import with_their_keys
+from sluice.pipelines.erase.rehearsal import Share, rehearse
+from sluice.pipelines.erase.subjects import Given, Named, place_named, read_subjects, subjects_in
 from sluice.pipelines.run.options import Options, require_a_note
 from sluice.pipelines.run.project import Project, in_the_order_of_lookups, is_a_project, load_project, share_of
-from sluice.pipelines.run.runner import execute, rehearsal
+from sluice.pipelines.run.reporter import Reporter
+from sluice.pipelines.run.runner import execute
+from sluice.pipelines.run.summary import Summary
 
 
 def erase(arguments: Namespace) -> int:
@@ -38,50 +46,62 @@ def erase(arguments: Namespace) -> int:
     if not arguments.dry_run:
         require_a_note(arguments.note)
     options = replace(options_of(arguments, needs_lookups=False), note=_without(given, arguments.note or "a dry run"))
-    root, codes = Lake(options.lake, contracts[0]).root, []
-    readers, named = readers_of(root, contracts), {each.feed: subjects_in(each, given) for each in contracts}
-    start = shared_start(root, contracts, readers)
-    for contract in in_the_order_of_lookups([*contracts, *readers]):
-        subjects, lake, is_asked_for = (
-            named.get(contract.feed, {}),
-            Lake(root, contract),
-            is_one and contract in contracts,
-        )
-        if not (is_asked_for or (lake.runs.snapshot() and (subjects or has_erasures_to_follow(lake)))):
-            why = f"has not run in {options.lake}" if subjects else "has none of these columns"
-            if contract in contracts:
-                terminal.tell(f"warning: The feed {contract.feed} {why}, and is left as it is.")
-            continue
-        if not is_asked_for:
-            terminal.tell(f"Feed {contract.feed}:")
-        own = options if is_asked_for else share_of(contract, options)
-        if arguments.dry_run:
-            codes.append(_dry_run(contract, subjects, start, own, arguments.json))
-        else:
-            summary = execute(
-                contract, Command.ERASE, functools.partial(steps.erase, subjects=subjects, start=start), own, terminal
-            )
-            report(summary, terminal)
+    shares, start = _shares(contracts, is_one, given, options, terminal)
+    engine, codes = choose_engine(options.engine, uses_s3=Lake(options.lake, contracts[0]).is_remote), []
+    with engine.kept_running():
+        # An erasure cannot be undone, so with several feeds all gates are passed before the first is erased.
+        if arguments.dry_run or len(shares) > 1:
+            tried = list(rehearse(shares, start, engine, terminal if arguments.dry_run else Reporter()))
+            if arguments.dry_run or tried[-1][1].stop:
+                return _tell_of_the_rehearsal(tried, arguments, terminal)
+        for share in shares:
+            if len(shares) > 1:
+                terminal.tell(f"Feed {share.contract.feed}:")
+            work = functools.partial(steps.erase, named=share.named, start=start)
+            report(summary := execute(share.contract, Command.ERASE, work, share.options, terminal, engine), terminal)
             codes.append(summary.exit_code)
-    if not codes:
-        raise SluiceError(f"{options.lake} holds none of these feeds. Check --lake.")
     return 1 if 1 in codes else max(codes)
 
 
-def _dry_run(contract: Contract, subjects: Subjects, start: Erased, options: Options, as_json: bool) -> int:
-    terminal = Terminal()
-    with rehearsal(contract, options, terminal) as run:
-        if erasure := run.erasures.unfinished:
-            raise SluiceError(
-                f"Run {erasure.run_id} has not finished its erasure. First: {run.command_line('maintain')}"
-            )
-        outcome = sum(steps.erase(run, subjects, is_dry=True, start=start), Outcome())
-    terminal.tell(outcome.stop or "This was a dry run: nothing was written.")
-    if as_json:
-        print_json(
-            {"feed": contract.feed, "erased": outcome.erased, "gates": [each.as_json() for each in outcome.gates]}
+def _shares(
+    contracts: list[Contract], is_one: bool, given: Given, options: Options, terminal: Terminal
+) -> tuple[list[Share], Erased]:
+    root, shares = Lake(options.lake, contracts[0]).root, list[Share]()
+    readers = readers_of(root, contracts)
+    start = shared_start(root, contracts, readers)
+    named = with_their_keys(root, contracts, {each.feed: Named(subjects_in(each, given)) for each in contracts})
+    for contract in in_the_order_of_lookups([*contracts, *readers]):
+        own, lake = named.get(contract.feed, Named()), Lake(root, contract)
+        if is_one and contract in contracts:
+            shares.append(Share(contract, own, replace(options, waive=_own_waivers(contract, options, bool(readers)))))
+            continue
+        if not (own and lake.runs.snapshot()) and (contract in contracts or contract.sensitive):
+            why = "names none of the subjects" if contract in contracts else "was not given"
+            why = why if lake.runs.snapshot() else f"has not run in {options.lake}"
+            terminal.tell(f"warning: The feed {contract.feed} {why}, and its own rows are left as they are.")
+        reads_one = any(
+            share.contract.feed in each.feeds_read for share in shares for each in kept_contracts(lake).values()
         )
-    return 2 if outcome.stop else 0
+        if lake.runs.snapshot() and (own or (reads_one and may_hold_values_of_others(lake))):
+            shares.append(Share(contract, own, share_of(contract, options)))
+    if not shares:
+        raise SluiceError(f"{options.lake} holds none of these feeds. Check --lake.")
+    return shares, start
+
+
+def _own_waivers(contract: Contract, options: Options, has_readers: bool) -> Sequence[str]:
+    return share_of(contract, options).waive if has_readers else options.waive
+
+
+def _tell_of_the_rehearsal(tried: list[tuple[Share, Outcome]], arguments: Namespace, terminal: Terminal) -> int:
+    last = tried[-1][1]
+    terminal.tell(last.stop or "This was a dry run: nothing was written.")
+    if not arguments.dry_run:
+        print(Summary(new_run_id(), Status.ABORTED, last.stop, gates=list(last.gates)).line)
+    for share, outcome in tried if arguments.dry_run and arguments.json else ():
+        gates = [each.as_json() for each in outcome.gates]
+        print_json({"feed": share.contract.feed, "erased": outcome.erased, "gates": gates})
+    return 2 if last.stop else 0
 
 
 def _subject(text: str) -> tuple[str, str]:

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from sluice.bronze.layer import follow_the_columns
-from sluice.bronze.sources.files import Files, files_of
+from sluice.bronze.sources.choice import source_of
+from sluice.bronze.sources.files import Files
 from sluice.bronze.sources.listing import find_files
+from sluice.lakehouse.contract.dependencies import tables_of
 from sluice.lakehouse.engines.choice import choose_engine
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.runs import Command
@@ -19,7 +21,7 @@ from sluice.lakehouse.run import Run
 from sluice.lakehouse.storage import locate
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.wording import counted
-from sluice.pipelines.cli.commands.running import options_of, perform, report, tell_people
+from sluice.pipelines.cli.commands.running import end_with, options_of, perform, report, tell_people
 from sluice.pipelines.cli.terminal import Terminal, as_table
 from sluice.pipelines.run import layers
 from sluice.pipelines.run.options import require_a_note
@@ -32,7 +34,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 def run(arguments: Namespace) -> int:
     if is_a_project(arguments.contract):
         return _run_a_project(arguments)
-    return perform(arguments, Command.RUN, lambda run: layers.run_layers(run, _files(run, arguments)))
+    return perform(arguments, Command.RUN, lambda run: layers.run_layers(run, source_of(run, arguments.files)))
 
 
 def _run_a_project(arguments: Namespace) -> int:
@@ -47,20 +49,15 @@ def _run_a_project(arguments: Namespace) -> int:
     )
     ends = (f"{name} {'held back' if each.held_back_by else each.status}" for name, each in summary.feeds.items())
     terminal.tell(f"{counted(len(summary.feeds), 'feed')}: {', '.join(ends)}.")
-    print(summary.line, flush=True)
-    return summary.exit_code
+    return end_with(summary, arguments)
 
 
 def bronze(arguments: Namespace) -> int:
     def work(run: Run) -> Iterator[Outcome]:
-        yield (landed := layers.bronze_layer(run, _files(run, arguments)))
+        yield (landed := layers.bronze_layer(run, source_of(run, arguments.files)))
         yield layers.stop_if_all_were_refused(run, landed)
 
     return perform(arguments, Command.BRONZE, work, needs_lookups=False)
-
-
-def _files(run: Run, arguments: Namespace) -> Files:
-    return files_of(run.contract, run.period, arguments.files, run.tell)
 
 
 def _named(run: Run, arguments: Namespace) -> set[str] | None:
@@ -116,6 +113,10 @@ def _restore(arguments: Namespace) -> int:
         run.tell(
             f"{table.name} is as it was at version {arguments.restore}, until the next run brings it up to silver."
         )
+        if readers := [name for name in run.contract.gold if names[0] in tables_of(run.contract, name)]:
+            run.tell(
+                f"warning: {', '.join(readers)}: Built from it, and left as it is. Restore that too, with --table."
+            )
         return []
 
     return perform(arguments, Command.RESTORE, work, needs_lookups=False)

@@ -1,7 +1,9 @@
 """What the commands that make a run have in common."""
 
+import json
 from argparse import Namespace
 
+from sluice.lakehouse import storage
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.contract.model import Level, SameName
 from sluice.lakehouse.ledger.runs import Command, Status
@@ -26,6 +28,7 @@ def options_of(arguments: Namespace, needs_lookups: bool = True) -> Options:
         wait_seconds=given.get("wait", Options.wait_seconds),
         same_name=SameName(arguments.same_name) if given.get("same_name") else None,
         takes_over=given.get("take_over", False),
+        catalog=given.get("catalog"),
     )
 
 
@@ -43,7 +46,15 @@ def perform(arguments: Namespace, command: Command, work: Work, needs_lookups: b
     for status in dict.fromkeys(each.status for each in summary.periods.values()):
         names = [name for name, each in summary.periods.items() if each.status is status]
         terminal.tell(f"{counted(len(names), 'period')} {status}: {', '.join(first_of(names, 40))}.")
+    return end_with(summary, arguments)
+
+
+def end_with(summary: Summary, arguments: Namespace | None) -> int:
+    """Kubernetes does not pass a driver's exit code on, so a scheduler may read it from a file."""
     print(summary.line, flush=True)
+    if path := getattr(arguments, "summary_file", None):
+        with storage.create(storage.locate(path)) as file:
+            file.write(json.dumps(summary.as_json() | {"exit_code": summary.exit_code}).encode())
     return summary.exit_code
 
 
