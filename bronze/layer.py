@@ -25,6 +25,8 @@ def update_bronze(run: Run, source: Source, mode: Proposer) -> Outcome:
     keep_late(run, offers)
     follow_the_columns(run)
     new = land_new(run, mode, offers, source.roots)
+    if new.errors and source.goes_on_from_its_last:
+        raise new.errors[0]
     unavailable += _unavailable(run, mode, new.errors)
     arrivals, were_aside = new.arrivals, {each.delivery for each in run.ledger.in_state(*SET_ASIDE)}
     mode.propose(arrivals, new.rows)

@@ -56,6 +56,8 @@ def changed(path: str) -> SluiceError:
 
 
 class Source(ABC):
+    goes_on_from_its_last = False  # so an offer that is passed over would never come again
+
     @property
     def roots(self) -> Sequence[str]:
         """What stands before the names of its offers."""

@@ -133,7 +133,9 @@ def _read(task: _Read) -> Offer | None:
 
 def _rows(table: DeltaTable, task: _Read) -> Iterator[pa.Table]:
     def read(stream: Any) -> Iterator[pa.Table]:
-        return (pa.Table.from_batches([each]) for each in pa.RecordBatchReader.from_stream(stream) if each.num_rows)
+        reader = pa.RecordBatchReader.from_stream(stream)
+        plain = pa.schema(field.with_type(_without_views(field.type)) for field in reader.schema)
+        return (pa.Table.from_batches([each]).cast(plain) for each in reader if each.num_rows)
 
     if task.added is None:
         yield from read(table.scan())
@@ -176,3 +178,14 @@ def _labelled(rows: pa.Table, task: _Read) -> pa.Table:
     for name in (name for name in task.declared if name not in rows.column_names):
         rows = rows.append_column(name, pa.repeat(given[name], rows.num_rows))
     return rows
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow cannot filter the views that delta-rs gives."""
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_without_views(field.type)) for field in kind)
+    if pa.types.is_map(kind):
+        return pa.map_(_without_views(kind.key_type), _without_views(kind.item_type))
+    if pa.types.is_list(kind):
+        return pa.list_(_without_views(kind.value_type))
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)

@@ -48,6 +48,8 @@ def staged(
 class Stream(Source):
     """Its deliveries follow each other, and the ledger alone says where to go on."""
 
+    goes_on_from_its_last = True
+
     @property
     @abstractmethod
     def label(self) -> str: ...

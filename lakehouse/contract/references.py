@@ -107,7 +107,7 @@ def _columns(contract: Contract) -> Iterator[Problem]:
         yield from _key(("key",), name, contract.silver_columns)
     if contract.period and contract.stream:
         yield ("period",), "A topic or a table adds up as it goes on, and has no periods. Leave this out."
-    secret = ("password", "secret", "key.pem")
+    secret = ("password", "passphrase", "secret", "key.pem", "oauthbearer.config")
     for name, value in contract.stream.kafka.options.items() if contract.stream and contract.stream.kafka else ():
         if name.endswith(secret) and not re.fullmatch(r"\$\{\w+\}", value):
             yield ("source", "kafka", "options", name), "The ledger keeps the contract's text. Write ${VARIABLE} here."

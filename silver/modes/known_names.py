@@ -30,7 +30,9 @@ class KnownNames:
         evidence = self._rows.weigh(earlier, new) if earlier and says_something else None
         if not (earlier and evidence):
             self._add(new)
-        elif evidence.kinship is Kinship.GREW and new.delivery in self._arrivals.landed:
+        elif not ((is_a_file := storage.is_a_place(new.where)) or self._stated):
+            self._hold(new, earlier, "A batch id came again with other rows, as it does when a stream starts anew.")
+        elif evidence.kinship is Kinship.GREW and new.delivery in self._arrivals.landed and is_a_file:
             self._extend(earlier, new, evidence)
         elif new.raw_after == earlier.delivery:  # It was read while its last line was being written.
             self._replace(earlier, new)

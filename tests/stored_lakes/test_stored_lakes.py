@@ -122,3 +122,17 @@ def test_its_erasures_still_hold(stored):
     ]
     assert not found_under(people.root, ["ann@"])
     people("audit verify")
+
+
+def test_changes_snapshots_and_their_link_carry_on(stored):
+    if stored.format < 3:
+        pytest.skip("Format 3 brought them.")
+    tiers, carts = stored("tiers"), stored("carts")
+    assert texts(carts, "gold/by_tier") == ["gold 2.50"] and carts("run").status == "unchanged"
+    tiers.land("3.csv", "customer,day,tier\n1,2024-03-09,gold\n2,2024-03-09,plain\n4,2024-03-09,plain\n")
+    carts.land("2.csv", "id,seq,op,customer,cents\n1,2,U,1,200\n2,0,I,2,5\n")
+    for feed in (tiers, carts):
+        feed.run()
+        feed("audit verify")
+    assert texts(carts, "gold/by_tier") == ["gold 2.50", "plain 0.30"]
+    assert texts(carts, "history", "id", "amount", "_valid_to")[:3] == ["1 1.00 2", "1 2.00 3", "1 2.50 None"]

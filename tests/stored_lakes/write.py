@@ -49,6 +49,25 @@ gold:
     sql: select to_date(at) as day, sum(cast(kwh as decimal(12, 1))) as kwh from silver group by 1
     partition: {column: day, from: to_date(at)}
 """
+TIERS = """\
+feed: tiers
+source: tiers
+key: [customer]
+changes: {snapshot: day, history: true}
+columns: {customer: int, day: date, tier: string}
+"""
+CARTS = """\
+feed: carts
+source: carts
+key: [id]
+changes: {sequence: seq, delete_when: "op = 'D'", history: true}
+columns: {id: int, seq: int, op: string, customer: int, cents: int}
+derive: {amount: "cast(cents * 0.01 as decimal(9, 2))"}
+lookups: {tiers: {feed: tiers, table: current, key: [customer]}}
+rules: {unknown_customer: {column: customer, lookup: tiers}}
+gold:
+  by_tier: {sql: "select tier, sum(amount) as amount from current join tiers using (customer) group by 1"}
+"""
 
 
 def write(command, folder):
@@ -97,6 +116,15 @@ def write(command, folder):
     sluice("run", "people.yaml")
     sluice("erase", "people.yaml", "--subject", "email=ann@example.org", "--note", "on request")
     (folder / "people/1.csv").unlink()
+
+    # Also from format 3: snapshots, and changes with a derived column that look them up.
+    land("tiers.yaml", TIERS.strip())
+    land("carts.yaml", CARTS.strip())
+    land("tiers/1.csv", "customer,day,tier", "1,2024-03-01,plain", "2,2024-03-01,plain", "3,2024-03-01,plain")
+    land("tiers/2.csv", "customer,day,tier", "1,2024-03-05,gold", "2,2024-03-05,plain")
+    land("carts/1.csv", "id,seq,op,customer,cents", "1,1,I,1,100", "1,3,U,1,250", "2,1,I,2,7", "2,2,D,,", "3,1,I,4,30")
+    sluice("run", "tiers.yaml")
+    sluice("run", "carts.yaml")
 
 
 if __name__ == "__main__":
