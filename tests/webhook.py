@@ -12,10 +12,11 @@ def webhook():
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.answering.wait(30)
-            if server.code == 200:
+            code = 400 if server.refuses(body) else server.code
+            if code == 200:
                 server.received.append(body)
             with contextlib.suppress(OSError):
-                self.send_response(server.code)
+                self.send_response(code)
                 self.end_headers()
 
         def log_message(self, *_):
@@ -24,6 +25,7 @@ def webhook():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.received, server.code, server.answering = [], 200, threading.Event()
     server.answering.set()
+    server.refuses = lambda _: False
     server.url = f"json://127.0.0.1:{server.server_port}/hook"
     threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
     try:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import re
+import tempfile
+import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from sluice.lakehouse import storage
 from sluice.lakehouse.engines.base import CORES, Engine, UserFunction, ddl
 from sluice.lakehouse.engines.sail_server import PrivateServer
+from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.tables.data_files import gathered
 from sluice.lakehouse.tables.pieces import Piece, read_piece
 
@@ -24,6 +30,7 @@ class SailEngine(Engine):
     def __init__(self) -> None:
         super().__init__()
         self._server: PrivateServer | None = None
+        self._links: tempfile.TemporaryDirectory[str] | None = None
 
     def _start(self) -> SparkSession:
         self._server = PrivateServer()
@@ -37,6 +44,20 @@ class SailEngine(Engine):
         if self._server:
             self._server.stop()
             self._server = None
+        if self._links:
+            self._links.cleanup()
+            self._links = None
+
+    def read_table(self, uri: str, version: int) -> DataFrame:
+        """Sail finds no Delta log under a path that a URL must escape, so it gets a link with a plain name."""
+        if re.search(r'[^!-~]|["<>`]', uri):
+            if storage.is_remote(uri):
+                raise SluiceError(
+                    f"Sail cannot read {uri}. Choose a prefix in ASCII without spaces, or --engine spark."
+                )
+            self._links = self._links or tempfile.TemporaryDirectory(prefix="sluice-")
+            os.symlink(uri, uri := f"{self._links.name}/{uuid.uuid4().hex}")
+        return super().read_table(uri, version)
 
     def call(self, function: UserFunction, tables: Mapping[str, DataFrame]) -> DataFrame:
         from sluice.lakehouse.engines.sail_functions import call

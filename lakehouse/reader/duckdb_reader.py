@@ -175,18 +175,22 @@ class Reader:
             self._db.register(unmasked, _remote_rows(table, version))
             return f"from {unmasked}"
         paths = ", ".join(text_sql(f"{table.uri}/{file.path}") for file in files)
-        extra = ", file_row_number + 1 as _row" if is_bronze else ""
+        columns, has_foreign = ["*"], any(file.is_foreign for file in files)
         if column := layout.partition_column:
             values = ", ".join(text_sql(file.partition) for file in files)
-            extra += f", ([{values}]::{kinds[column]}[])[file_index::bigint + 1] as {name_sql(column)}"
-        scan = f"select *{extra} from read_parquet([{paths}], hive_partitioning = false, union_by_name = {is_bronze})"
-        if any(file.is_foreign for file in files):
-            # Spark stores an instant without its zone, and has put the rows of bronze in another order.
+            columns = [
+                f"columns(lambda name: name <> {text_sql(column)})",  # Spark's OPTIMIZE writes it into the file too.
+                f"([{values}]::{kinds[column]}[])[file_index::bigint + 1] as {name_sql(column)}",
+            ]
+        if is_bronze:
+            # Another tool has put the rows in another order.
+            is_ours = f"[{', '.join(str(not file.is_foreign) for file in files)}][file_index::bigint + 1]"
+            columns.append(f"if({is_ours if has_foreign else True}, file_row_number + 1, null) as _row")
+        options = f"hive_partitioning = false, union_by_name = {is_bronze}"
+        scan = f"select {', '.join(columns)} from read_parquet([{paths}], {options})"
+        if has_foreign:
+            # Spark stores an instant without its zone.
             typed = (f"{name_sql(column)}::{kind} as {name_sql(column)}" for column, kind in kinds.items())
-            places = ", ".join(str(not file.is_foreign) for file in files)
-            scan = scan.replace(
-                "file_row_number + 1", f"if([{places}][file_index::bigint + 1], file_row_number + 1, null)", 1
-            )
             scan = f"select {', '.join([*typed, *['_row'] * is_bronze])} from ({no_rows} union all by name {scan})"
         if is_bronze:
             # A file that entered byte for byte has none of Sluice's own columns.

@@ -12,6 +12,7 @@ from sluice.lakehouse.ledger.contracts import kept_contracts
 from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.links import feed_in, feeds_in
 from sluice.lakehouse.reader.masks import Masks
+from sluice.lakehouse.sql.text import mentioned
 from sluice.lakehouse.tables.lake import Lake
 from sluice.pipelines.erase.versions import every
 from sluice.pipelines.run.ownership import owner_of
@@ -34,6 +35,12 @@ def may_hold_values_of_others(lake: Lake) -> bool:
     masks = Masks(lake)
     names = {name for contract in masks.contracts for name in contract.links}
     return any(masks.takes_values_from(table, {}, names) for table in every(lake, "gold"))
+
+
+def may_compute_with_blanks(reader: Contract, erased: Sequence[Contract]) -> bool:
+    """Such gold holds none of the values, as with a count of them, and yet would change."""
+    secret = [name for each in erased if each.feed in reader.feeds_read for name in each.sensitive]
+    return any(mentioned(spec.sql or "", secret) for spec in reader.gold.values())
 
 
 def readers_of(root: str, contracts: Sequence[Contract]) -> list[Contract]:

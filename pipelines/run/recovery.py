@@ -46,6 +46,9 @@ def _same_shape(table: Table, version: int) -> bool:
 def _require_to_be_unfinished(run: Run, table: Table, commits: Sequence[Commit]) -> None:
     """What a finished run committed is never taken back, whatever has become of the ledger."""
     writers = {commit.run_id for commit in itertools.takewhile(lambda commit: commit.run_id, reversed(commits))}
+    if table is run.lake.quarantine and run.contract.quarantine.root:
+        # A copy of that folder may hold another lake's later runs. Its ownership has been checked.
+        writers &= {record.run_id for record in run.log.runs}
     if writers and not writers <= {record.run_id for record in run.log.runs if record.status.exit_code == 1}:
         raise SluiceError(
             f"{table.name} holds rows of finished runs that {run.lake.deliveries.uri} does not know. "

@@ -23,36 +23,54 @@ main_and_exit(["run", *sys.argv[1:]])
 """
 
 
-@pytest.fixture
-def master(tmp_path):
-    port, *pages = free_ports(3)
-    url, start = f"spark://127.0.0.1:{port}", [BIN / "spark-class"]
-    options = {"env": spark_environment(SPARK_WORKER_DIR=str(tmp_path / "work")), "cwd": tmp_path}
-    as_master = [
-        "org.apache.spark.deploy.master.Master",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--webui-port",
-        pages[0],
-    ]
-    as_worker = [
-        "org.apache.spark.deploy.worker.Worker",
-        "--host",
-        "127.0.0.1",
-        "--webui-port",
-        pages[1],
-        "-m",
-        "2g",
-        url,
-    ]
+# Executors load this too, and note who writes which file.
+WRITER_SPY = """
+import os, sys
+from sluice.lakehouse import storage
+create = storage.create
+def noting(uri):
+    with open(os.environ["WRITTEN"], "a") as log:
+        print(os.getcwd(), uri, file=log)
+    return create(uri)
+storage.create = noting
+from pyspark.daemon import manager
+manager()
+"""
+
+
+@pytest.fixture(scope="module")
+def master(tmp_path_factory):
+    """With two workers of one core."""
+    folder, (port, page, *pages) = tmp_path_factory.mktemp("cluster"), free_ports(4)
+    url, quick = f"spark://127.0.0.1:{port}", {"SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1"}
+
+    def daemon(kind, name, *arguments):
+        command = [BIN / "spark-class", f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1", *arguments]
+        settings = spark_environment(SPARK_WORKER_DIR=str(folder / name), **quick)
+        return server(command, folder / f"{name}.log", env=settings, cwd=folder)
+
     with (
-        server(start + as_master, tmp_path / "master.log", **options),
-        server(start + as_worker, tmp_path / "worker.log", **options),
+        daemon("master.Master", "master", "--port", port, "--webui-port", page),
+        daemon("worker.Worker", "one", "--webui-port", pages[0], "-c", 1, "-m", "2g", url),
+        daemon("worker.Worker", "two", "--webui-port", pages[1], "-c", 1, "-m", "2g", url),
     ):
-        eventually(lambda: "Successfully registered" in (tmp_path / "worker.log").read_text())
+        eventually(lambda: (folder / "master.log").read_text().count("Registering worker") >= 2)
         yield url
+
+
+def test_both_workers_land_one_large_csv_and_both_write_gold(payments, master):
+    payments.edit("\nalerts:", "  lines: {sql: 'select transaction_id, customer_id, amount from silver'}\n\nalerts:")
+    rows = (f"t{n},{n % 100}.25,2024-03-{n % 28 + 1:02},{n**20:0120}\n" for n in range(500_000))
+    file = payments.land("large.csv", "transaction_id,amount,paid_at,customer_id\n" + "".join(rows))
+    (spy := payments.folder / "writer_spy.py").write_text(WRITER_SPY)
+    settings = {"driver.host": "127.0.0.1", "python.daemon.module": spy.stem, "executorEnv.PYTHONPATH": spy.parent}
+    settings |= {"executorEnv.WRITTEN": (log := payments.folder / "written")}
+    options = ["--master", master, *(f"--conf=spark.{name}={value}" for name, value in settings.items())]
+    result = submit("run_job.py", *payments.arguments("", "--files", file), options=options)
+    assert result.counts == (500_000, 500_000, 0) and sum(map(float, revenue(payments).values())) == 24_875_000
+    written = [line.split(" ", 1) for line in log.read_text().splitlines()]
+    for table in ("bronze", "gold/lines"):
+        assert len({worker for worker, uri in written if f"/{table}/" in uri and "_raw" not in uri}) == 2, written
 
 
 def test_a_standalone_cluster_gives_the_same_tables_with_no_row_through_the_driver(quarter, master, tmp_path):
@@ -66,7 +84,6 @@ def test_a_standalone_cluster_gives_the_same_tables_with_no_row_through_the_driv
     on_sail("run", *arguments)
     assert_same_tables(on_sail, on_cluster)
 
-    assert "Asked to launch executor" in (tmp_path / "worker.log").read_text()
     opened = [line.split(" ", 1) for line in (tmp_path / "opened").read_text().splitlines()]
     of_rows = {caller for caller, uri in opened if "/ledger/" not in uri and "lookup" not in uri}
     # These read a footer, and no row.

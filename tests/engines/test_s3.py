@@ -1,9 +1,14 @@
+import contextlib
 import json
+import os
 import shutil
 import signal
 import subprocess
+import threading
 import time
 import uuid
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 import pytest
@@ -178,3 +183,47 @@ def test_an_erasure_leaves_no_object_with_the_values(s3, tmp_path, monkeypatch):
     assert found() == set()
     assert sorted(feed.sql("from by_tier")) == [("gold", 2045), ("plain", 61)]
     feed("audit verify")
+
+
+@pytest.mark.parametrize("engine", ["sail", "spark"])
+def test_a_profile_serves_every_library(s3, payments, engine):
+    (keys := payments.folder / "credentials").write_text(
+        f"[work]\naws_access_key_id = {KEYS['accessKey']}\naws_secret_access_key = {KEYS['secretKey']}\n"
+    )
+    settings = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
+    settings |= {"AWS_PROFILE": "work", "AWS_SHARED_CREDENTIALS_FILE": str(keys)}
+    feed, file = on_s3(payments), payments.land("1.csv", payments_csv(("a", 1, 1), ("b", -1, 1)))
+    assert process(SLUICE, *feed.arguments("run", "--files", file, "--engine", engine), env=settings).counts == (
+        2,
+        1,
+        1,
+    )
+    assert "-1" in process(SLUICE, *feed.arguments("sql", "select amount from quarantine"), env=settings).out
+
+
+def test_a_lease_that_was_put_but_answered_with_an_error_is_ours(s3, monkeypatch):
+    target, failed = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://"), []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def forward(self):
+            with contextlib.closing(HTTPConnection(target)) as store:
+                sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                store.request(self.command, self.path, sent, dict(self.headers))
+                body = (answer := store.getresponse()).read()
+            fails = self.command == "PUT" and not failed
+            failed.extend([answer.status] * fails)
+            self.send_response(500 if fails else answer.status)
+            self.send_header("ETag", answer.getheader("ETag", ""))
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_PUT = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+        with locked("s3://lake/answered/_lock", "first", 0) as lock:
+            lock.confirm()
+        proxy.shutdown()
+    assert failed == [200]

@@ -235,7 +235,7 @@ def test_many_subjects_in_a_folder_of_feeds(tmp_path):
         sluice("run", tmp_path / f"{name}.yaml", "--files", tmp_path / f"{name}.csv", "--lake", tmp_path / "lake")
     (tmp_path / "whom.csv").write_text("CUSTOMER\n" + "".join(f"{n:05}\n" for n in range(0, 4000, 2)))
     result = sluice("erase", tmp_path, "--subjects", tmp_path / "whom.csv", "--lake", tmp_path / "lake", *NOTE)
-    assert "500 subjects matched no row" in result.err and "feed c has none" in result.err
+    assert "500 subjects matched no row" in result.err and "feed c names none" in result.err
     for name, step in (("a", 2), ("b", 2), ("c", 1)):
         left = set(Feed(tmp_path, tmp_path / f"{name}.yaml").column("silver", "email")) - {None}
         assert left == {f"p{n}@x.org" for n in range(step - 1, 3000, step)}

@@ -102,3 +102,22 @@ def test_stale_gold_alerts_once_and_fails_the_check(payments, hook):
 def test_the_deadline_follows_its_zone_across_a_clock_change(payments, now, deadline):
     lake = Lake(payments.lake, load_contract(payments.contract))
     assert freshness(lake, datetime.fromisoformat(now)).deadline == datetime.fromisoformat(deadline)
+
+
+def test_an_alert_that_is_refused_holds_back_no_other(payments, hook):
+    hook.refuses = lambda body: "First ids" in body["message"]
+    payments.land("1.csv", without_ids(200, "x"))
+    payments.run()
+    payments.land("2.csv", "<html>")
+    payments.run(expect=2)
+    assert hook.received and all("2.csv" in alert["message"] for alert in hook.received)
+
+
+def test_a_long_alert_is_fitted_to_its_service_and_keeps_its_command(payments, hook, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 1024)
+    rules = "".join(f"  rule_{n}_{'x' * 110}: {{expect: amount <> {n}}}\n" for n in range(20))
+    payments.edit("rules:\n", f"rules:\n{rules}")
+    payments.land("1.csv", payments_csv(*((f"k{n}", n % 21, 1) for n in range(200))))
+    payments.run()
+    [alert] = hook.received
+    assert 1000 < len(alert["message"]) <= 1024 and "Export them all: sluice" in alert["message"]

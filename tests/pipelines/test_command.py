@@ -114,3 +114,12 @@ def test_watch_takes_what_lands_waits_for_a_writer_and_stops_cleanly(payments):
         assert watch.stdout.read() == b""
     assert watch.returncode == 0
     assert revenue(payments) == {1: "4.00", 2: "2.00"}
+
+
+def test_the_summary_file_tells_of_this_run_also_when_it_cannot_start(payments):
+    path = payments.folder / "out/summary.json"
+    payments.land("1.csv", payments_csv(("a", 1, 1)))
+    assert payments.run("--summary-file", path).summary | {"exit_code": 0} == json.loads(path.read_text())
+    payments.edit("columns:", "colums:")
+    payments.run("--summary-file", path, expect=1)
+    assert json.loads(path.read_text())["status"] == "failed"

@@ -8,7 +8,7 @@ import pytest
 from deltalake import write_deltalake
 
 import sluice as api
-from tests.feeds import Feed, sluice
+from tests.feeds import PAYMENTS, Feed, payments_csv, revenue, sluice
 
 CONTRACT = "feed: f\nsource: landing\ncolumns: {n: int}\nrules: {low: {expect: n > 0}}\n"
 
@@ -109,3 +109,13 @@ def test_a_root_without_a_mark_goes_to_the_lake_and_not_to_its_copy(feed):
     feed.edit("vault", "other")
     feed.lake = trial
     assert feed("run", "--take-over").counts == (1, 0, 1) and len(feed.sql("from quarantine")) == 2
+
+
+@pytest.mark.parametrize("name", ["My Documents", "Umsätze"])
+def test_a_lake_may_lie_under_any_ordinary_name(tmp_path, name):
+    feed = Feed(tmp_path / name, PAYMENTS)
+    for day in (1, 2):
+        feed.land(f"{day}.csv", payments_csv(("a", 1, day), (f"b{day}", 2, day)))
+        feed.run()
+    assert revenue(feed) == {1: "3.00", 2: "2.00"}
+    feed("audit verify")

@@ -21,7 +21,12 @@ from sluice.lakehouse.tables.lake import Lake
 from sluice.pipelines.cli.commands.running import options_of, report
 from sluice.pipelines.cli.terminal import Terminal, print_json
 from sluice.pipelines.erase import steps
-from sluice.pipelines.erase.across_feeds import may_hold_values_of_others, readers_of, shared_start
+from sluice.pipelines.erase.across_feeds import (
+    may_compute_with_blanks,
+    may_hold_values_of_others,
+    readers_of,
+    shared_start,
+)
 from sluice.pipelines.erase.kin import with_their_keys
 from sluice.pipelines.erase.rehearsal import Share, rehearse
 from sluice.pipelines.erase.subjects import Given, Named, place_named, read_subjects, subjects_in
@@ -82,7 +87,8 @@ def _shares(
         reads_one = any(
             share.contract.feed in each.feeds_read for share in shares for each in kept_contracts(lake).values()
         )
-        if lake.runs.snapshot() and (own or (reads_one and may_hold_values_of_others(lake))):
+        follows = reads_one and may_hold_values_of_others(lake)
+        if lake.runs.snapshot() and (own or follows or may_compute_with_blanks(contract, [e.contract for e in shares])):
             shares.append(Share(contract, own, share_of(contract, options)))
     if not shares:
         raise SluiceError(f"{options.lake} holds none of these feeds. Check --lake.")
