@@ -106,7 +106,7 @@ def _files(run: Run, tables: list[Table]) -> Check:
     ]
     vacuumed = {table: table.vacuumed_at for table in tables}
     lost = {(table, path) for table, path, life in files if was_vacuumed(table, path, life, vacuumed[table])}
-    for name in sorted({table.name for table, _ in lost}):
+    for name in sorted({table.name for table, _ in lost if table not in run.lake.ledger_tables}):
         run.tell(f"warning: Another tool's VACUUM has removed files that older versions of {name} need.")
     files = [file for file in files if file[:2] not in lost]
     found = in_threads(lambda file: file_problem(*file), files)

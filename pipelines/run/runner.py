@@ -203,6 +203,11 @@ def _versions(run: Run) -> dict[str, int | None]:
     return {table.name: None if table.version == ABSENT else table.version for table in run.lake.data_tables}
 
 
+def _moved_rows(run: Run, before: dict[str, int | None]) -> bool:
+    since = {name: ABSENT if version is None else version for name, version in before.items()}
+    return any(not each.is_upkeep for table in run.lake.data_tables for each in table.commits_since(since[table.name]))
+
+
 def _last_announced(run: Run, died: bool) -> tuple[int, int]:
     """The versions of silver and quarantine up to which every move has been told. A dead run told nothing."""
     silver, quarantine = (run.ledger.settled_version(table) for table in (run.lake.silver, run.lake.quarantine))
@@ -233,7 +238,7 @@ def _summary(
     if outcome.stop or error or outcome.problems:
         status = Status.ABORTED if outcome.stop else Status.FAILED
     else:
-        status = Status.PUBLISHED if after != before or accepted or outcome.erased else Status.UNCHANGED
+        status = Status.PUBLISHED if accepted or outcome.erased or _moved_rows(run, before) else Status.UNCHANGED
     ending = explain(error) if error else outcome.stop
     given = mode_of(run).counted(list({each.delivery: each for each in accepted}.values()), run.given)
     routed = [each for each in given if each.state is State.ACCEPTED]

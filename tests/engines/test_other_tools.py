@@ -1,10 +1,12 @@
 """Real delta-spark keeps up, and reads, the tables that Sluice writes."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 from deltalake import DeltaTable
+from pyspark import inheritable_thread_target
 
 import sluice
 from sluice.lakehouse.engines.choice import choose_engine
@@ -40,18 +42,23 @@ def spark():
 
 def keep_up(spark, feed):
     spark.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
+    spark.conf.set("spark.databricks.delta.optimize.zorder.checkStatsCollection.enabled", "false")
     spark.conf.set("spark.databricks.delta.snapshotPartitions", "1")
     spark.conf.set("spark.sql.sources.parallelPartitionDiscovery.parallelism", "1")
-    for folder in sorted(log.parent for log in feed.root.rglob("_delta_log")):
+
+    def of_table(folder):
         table, delta = f"delta.`{folder}`", DeltaTable(folder)
         fields = [each.name for each in delta.schema().fields if each.name not in delta.metadata().partition_columns]
         spark.sql(f"alter table {table} set tblproperties ('delta.setTransactionRetentionDuration' = '0 seconds')")
-        spark.conf.set("spark.databricks.delta.optimize.zorder.checkStatsCollection.enabled", "false")
         spark.sql(f"optimize {table}")
         spark.sql(f"optimize {table} zorder by (`{'amount' if 'amount' in fields else fields[0]}`)")
         spark.sql(f"vacuum {table} retain 0 hours")
-        log = spark._jvm.org.apache.spark.sql.delta.DeltaLog.forTable(spark._jsparkSession, str(folder))
-        log.checkpoint()
+        spark._jvm.org.apache.spark.sql.delta.DeltaLog.forTable(spark._jsparkSession, str(folder)).checkpoint()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(
+            pool.map(inheritable_thread_target(spark)(of_table), (log.parent for log in feed.root.rglob("_delta_log")))
+        )
 
 
 def test_upkeep_of_every_table_between_runs_changes_nothing(tmp_path, spark):
