@@ -1,5 +1,6 @@
 """A Delta table as a source: all of its rows at first, and then each version that changes any."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -9,11 +10,11 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from sluice.bronze.sources.base import Offer
+from sluice.bronze.sources.delta_changes import KIND, VERSION, Path, changes_in, tables_of
 from sluice.bronze.sources.staged import Stream, gap, staged
 from sluice.lakehouse import storage
 from sluice.lakehouse.contract.loading import beside
@@ -21,11 +22,11 @@ from sluice.lakehouse.contract.matching import Matcher
 from sluice.lakehouse.contract.model import DELETED, Contract
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateResult
+from sluice.lakehouse.reader.dialect import as_duckdb
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.tables.data_files import batches, open_parquet
 
-_PATH = re.compile(r"delta:.*@(?P<id>[\w-]+)/(?P<version>\d+)")
-_KIND, _VERSION, _TIME = "_change_type", "_commit_version", "_commit_timestamp"
+_PATH = re.compile(r"delta:.*@(?P<id>[\w-]+)/(?P<version>\d+)~(?P<stamp>\d+)")
 Action = Mapping[str, Any]
 
 
@@ -36,7 +37,7 @@ class _Read:
     path: str
     scratch: str
     added: list[Action] | None  # None: the whole table
-    is_from_the_feed: bool
+    key: list[Path] | None  # where it is read from the change data feed
     declared: list[str]  # of the columns that say what changed
 
 
@@ -55,18 +56,20 @@ class DeltaSource(Stream):
         table = _opened(self._uri)
         known = list(filter(None, (_PATH.fullmatch(each.path) for each in run.ledger.deliveries.values())))
         own_id = str(table.metadata().id)[:8]
-        last = max((int(each["version"]) for each in known if each["id"] == own_id), default=None)
-        if known and (last is None or last > table.version()):
+        last, stamp = max(((int(e["version"]), e["stamp"]) for e in known if e["id"] == own_id), default=(None, None))
+        # A folder that was restored from a backup gives the same numbers to other commits.
+        if known and (last is None or last > table.version() or self._stamp(last) not in ("0", stamp)):
             raise SluiceError(
                 f"{self._uri} is not the table that this feed has read, or has lost versions. Its rows would count "
                 "twice, so load it as a new feed."
             )
         match, gaps, problems = Matcher(self._contract.columns), list[GateResult](), list[SluiceError]()
-        declared = [name for name in (_KIND, _VERSION) if match(name)]
+        declared = [name for name in (KIND, VERSION) if match(name)]
 
         def task(version: int, added: list[Action] | None, is_from_the_feed: bool = False) -> _Read:
-            path = f"delta:{self._uri.rpartition('/')[2]}@{own_id}/{version}"
-            return _Read(self._uri, version, path, run.scratch(), added, is_from_the_feed, declared)
+            path = f"delta:{self._uri.rpartition('/')[2]}@{own_id}/{version}~{self._stamp(version)}"
+            key = self._key_in(_opened(self._uri, version)) if is_from_the_feed else None
+            return _Read(self._uri, version, path, run.scratch(), added, key, declared)
 
         tasks = [task(table.version(), None)] if last is None else []
         for version in range(last + 1, table.version() + 1) if last is not None else ():
@@ -93,9 +96,22 @@ class DeltaSource(Stream):
             return None
         return [json.loads(line) for line in entry.splitlines() if line.strip()]
 
+    def _stamp(self, version: int) -> str:
+        """When it was committed, or 0 if the log no longer says."""
+        told = (each["commitInfo"].get("timestamp") for each in self._actions(version) or () if "commitInfo" in each)
+        return str(next(told, 0) or 0)
+
+    def _key_in(self, table: DeltaTable) -> list[Path]:
+        contract, schema = self._contract, pa.schema(table.schema().to_arrow())
+        match = Matcher(contract.columns)
+        paths = {match(".".join(path)): path for path in _paths_in(list(schema))}
+        for name in (name for name in contract.sources_of(contract.key) if name not in paths):
+            raise SluiceError(f"Version {table.version()} of {self._uri} lacks the key's {name}. Give it an alias.")
+        return [paths[name] for name in contract.sources_of(contract.key)]
+
     def _why_not_updates(self, version: int) -> str | None:
         contract, changes = self._contract, self._contract.changes
-        if not changes or changes.order or Matcher(contract.columns)(_KIND) not in contract.sources_of([DELETED]):
+        if not changes or changes.order or not _knows_a_delete(contract):
             return (
                 "To follow that, declare the column change_type, a key, and "
                 """changes: {delete_when: "change_type = 'delete'"}, without a sequence."""
@@ -103,6 +119,25 @@ class DeltaSource(Stream):
         if _opened(self._uri, version).metadata().configuration.get("delta.enableChangeDataFeed", "").lower() != "true":
             return "It had no change data feed then. Set delta.enableChangeDataFeed there, and load it as a new feed."
         return None
+
+
+def _paths_in(fields: list[pa.Field]) -> Iterator[Path]:
+    for field in fields:
+        yield [field.name]
+        inner = _paths_in(list(field.type)) if pa.types.is_struct(field.type) else ()
+        yield from ([field.name, *path] for path in inner)
+
+
+def _knows_a_delete(contract: Contract) -> bool:
+    import duckdb
+
+    column = Matcher(contract.columns)(KIND)
+    if not (contract.changes and column in contract.sources_of([DELETED])):
+        return False
+    with contextlib.suppress(duckdb.Error):  # It reads other columns too, so only the engine can tell.
+        query = f"select {as_duckdb(contract.changes.delete_when or '')} from (select 'delete' as \"{column}\")"
+        return duckdb.connect(config={"enable_external_access": False}).sql(query).fetchall() == [(True,)]
+    return True
 
 
 def _opened(uri: str, version: int | None = None) -> DeltaTable:
@@ -132,21 +167,12 @@ def _read(task: _Read) -> Offer | None:
 
 
 def _rows(table: DeltaTable, task: _Read) -> Iterator[pa.Table]:
-    def read(stream: Any) -> Iterator[pa.Table]:
-        reader = pa.RecordBatchReader.from_stream(stream)
-        plain = pa.schema(field.with_type(_without_views(field.type)) for field in reader.schema)
-        return (pa.Table.from_batches([each]).cast(plain) for each in reader if each.num_rows)
-
     if task.added is None:
-        yield from read(table.scan())
-    elif task.is_from_the_feed:
-        # A key that one version deletes and inserts is there afterwards.
-        for kinds in (["delete"], ["insert", "update_postimage"]):
-            changes = read(table.load_cdf(task.version, task.version))
-            kept = (rows.filter(pc.is_in(rows[_KIND].cast(pa.string()), pa.array(kinds))) for rows in changes)
-            yield from (rows.drop_columns([_VERSION, _TIME]) for rows in kept if rows.num_rows)
-    else:
-        yield from _added_rows(table, task)
+        return tables_of(table.scan())
+    if task.key is None:
+        return _added_rows(table, task)
+    names = [each.name for each in table.schema().fields]
+    return (rows.select([*names, KIND]) for rows in changes_in(table, task.key) if rows.num_rows)
 
 
 def _added_rows(table: DeltaTable, task: _Read) -> Iterator[pa.Table]:
@@ -174,18 +200,7 @@ def _added_rows(table: DeltaTable, task: _Read) -> Iterator[pa.Table]:
 
 
 def _labelled(rows: pa.Table, task: _Read) -> pa.Table:
-    given = {_KIND: "insert", _VERSION: task.version}
+    given = {KIND: "insert", VERSION: task.version}
     for name in (name for name in task.declared if name not in rows.column_names):
         rows = rows.append_column(name, pa.repeat(given[name], rows.num_rows))
     return rows
-
-
-def _without_views(kind: pa.DataType) -> pa.DataType:
-    """Arrow cannot filter the views that delta-rs gives."""
-    if pa.types.is_struct(kind):
-        return pa.struct(field.with_type(_without_views(field.type)) for field in kind)
-    if pa.types.is_map(kind):
-        return pa.map_(_without_views(kind.key_type), _without_views(kind.item_type))
-    if pa.types.is_list(kind):
-        return pa.list_(_without_views(kind.value_type))
-    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)

@@ -28,25 +28,36 @@ class Frame(Source):
         run.engine.warm()
         try:
             schema, tables = self._tables(run)
+            for field in filter(_is_stored_as_a_bare_number, schema):
+                raise self._unusual(field.name)
             offer, count = staged(f"frame:{self.batch_id}", schema, tables, f"{run.scratch()}/rows.parquet")
         except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
             column = str(error).partition("failed for column ")[2].partition(" with type")[0]
-            raise SluiceError(
-                f"The frame of batch {self.batch_id} has a column {column} of mixed or unusual types. Cast it to text."
-            ) from None
+            raise self._unusual(column) from None
         # A stream gives empty batches between its others.
         return [offer] if count or run.period else []
+
+    def _unusual(self, column: str) -> SluiceError:
+        return SluiceError(
+            f"The frame of batch {self.batch_id} has a column {column} of mixed or unusual types. Cast it to text."
+        )
 
     def _tables(self, run: Run) -> tuple[pa.Schema, Iterator[pa.Table]]:
         rows, module = self.rows, type(self.rows).__module__
         if module.startswith("pyspark.sql.classic"):
             return _from_spark(rows, run.scratch())
         if module.startswith("pandas."):
+            for name in rows.columns[rows.columns.duplicated()]:
+                raise SluiceError(f"The frame of batch {self.batch_id} has two columns {name}. Rename or drop one.")
             rows = pa.Table.from_pandas(rows, preserve_index=any(rows.index.names))
         elif not hasattr(rows, "__arrow_c_stream__") or module.startswith("pyspark."):
             rows = rows.toArrow() if module.startswith("pyspark.") else rows.collect()
         reader = pa.RecordBatchReader.from_stream(rows)
         return reader.schema.remove_metadata(), (pa.Table.from_batches([each]) for each in reader)
+
+
+def _is_stored_as_a_bare_number(field: pa.Field) -> bool:
+    return bool(pa.types.is_duration(field.type) or getattr(field.type, "extension_name", "") == "pandas.period")
 
 
 def _from_spark(rows: Any, scratch: str) -> tuple[pa.Schema, Iterator[pa.Table]]:

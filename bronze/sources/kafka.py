@@ -15,6 +15,7 @@ from sluice.bronze.formats.messages import MARK, SCHEMA
 from sluice.bronze.sources.base import Offer
 from sluice.bronze.sources.staged import Stream, gap, staged
 from sluice.lakehouse.contract.loading import expanded
+from sluice.lakehouse.contract.matching import Matcher
 from sluice.lakehouse.contract.model import Contract, Topic, digest_of
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateResult
@@ -113,6 +114,12 @@ class KafkaTopic(Stream):
         return gap(run, f"kafka:{self._topic}/{partition}", lost, advice)
 
     def _made_again(self, run: Run) -> GateResult:
+        contract, changes = run.contract, run.contract.changes
+        if changes and Matcher(contract.columns)("kafka_offset") in contract.sources_of(changes.order):
+            raise SluiceError(
+                f"The topic {self._topic} was made again, so its offsets no longer order the changes. "
+                "Take `sequence` out of the contract: changes then count in their order of arrival."
+            )
         advice = "Messages of the earlier one may never have been read. With a waiver, this one is read from its start."
         return gap(run, f"kafka:{self._topic}", "another topic under the same name", advice)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import tempfile
@@ -15,11 +16,12 @@ from sluice.lakehouse import storage
 from sluice.lakehouse.engines.base import CORES, Engine, UserFunction, ddl
 from sluice.lakehouse.engines.sail_server import PrivateServer
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.tables.data_files import gathered
+from sluice.lakehouse.tables.data_files import digest_in_name, gathered, open_parquet
 from sluice.lakehouse.tables.pieces import Piece, read_piece
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructType
 
 _BATCH_BYTES = 2**20  # Handing over a batch costs the same however small it is.
 
@@ -58,6 +60,16 @@ class SailEngine(Engine):
             self._links = self._links or tempfile.TemporaryDirectory(prefix="sluice-")
             os.symlink(uri, uri := f"{self._links.name}/{uuid.uuid4().hex}")
         return super().read_table(uri, version)
+
+    def read_staged(self, files: Sequence[str], schema: StructType | str) -> DataFrame:
+        """Sail cannot read files together whose types differ, as another tool's may from Sluice's own."""
+        alike: dict[str, list[str]] = {}
+        for file in files:
+            alike.setdefault("" if digest_in_name(file) else str(open_parquet(file).schema_arrow.types), []).append(
+                file
+            )
+        frames = [Engine.read_staged(self, each, schema) for each in alike.values() or [files]]
+        return functools.reduce(lambda rows, more: rows.unionByName(more), frames)
 
     def call(self, function: UserFunction, tables: Mapping[str, DataFrame]) -> DataFrame:
         from sluice.lakehouse.engines.sail_functions import call

@@ -55,3 +55,18 @@ def trimmed(text: pa.Array) -> pa.Array:
         text = pc.utf8_trim_whitespace(text)
     lengths = pc.binary_length(text)
     return text if pc.min(lengths).as_py() != 0 else only_where(pc.greater(lengths, 0), text)
+
+
+def without_views(rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+    plain = pa.schema((field.with_type(_plain(field.type)) for field in rows.schema), rows.schema.metadata)
+    return rows if plain.equals(rows.schema) else rows.cast(plain)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_plain(field.type)) for field in kind)
+    if pa.types.is_map(kind):
+        return pa.map_(*(field.with_type(_plain(field.type)) for field in (kind.key_field, kind.item_field)))
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_plain(kind.value_type)))
+    return pa.string() if pa.types.is_string_view(kind) else pa.binary() if pa.types.is_binary_view(kind) else kind

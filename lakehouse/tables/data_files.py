@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from sluice.lakehouse import storage
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.tables.arrays import without_views
 
 FILE_BYTES = 128 * 2**20
 _BATCH_BYTES = 32 * 2**20
@@ -159,9 +160,25 @@ def digest_in_name(path: str) -> str | None:
     return match[1] if match else None
 
 
+class _WithoutViews(pq.ParquetFile):  # type: ignore[misc]
+    """delta-rs marks the text of the files that it compacts as views, for which Arrow lacks most functions."""
+
+    def read(self, *arguments: Any, **options: Any) -> pa.Table:
+        return without_views(super().read(*arguments, **options))
+
+    def read_row_group(self, *arguments: Any, **options: Any) -> pa.Table:
+        return without_views(super().read_row_group(*arguments, **options))
+
+    def read_row_groups(self, *arguments: Any, **options: Any) -> pa.Table:
+        return without_views(super().read_row_groups(*arguments, **options))
+
+    def iter_batches(self, *arguments: Any, **options: Any) -> Iterator[pa.RecordBatch]:
+        return map(without_views, super().iter_batches(*arguments, **options))
+
+
 def open_parquet(source: str | pa.NativeFile) -> pq.ParquetFile:
     # INT96 in nanoseconds would wrap round outside the years 1677 to 2262.
-    return pq.ParquetFile(
+    return _WithoutViews(
         storage.open_file(source) if isinstance(source, str) else source,
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,

@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 
 def run_layers(run: Run, source: Source, holds: bool = True) -> Iterator[Outcome]:
     yield (landed := bronze_layer(run, source))
-    yield (routed := silver_layer(run, named=set(landed.offered)))
+    # A stream never offers a held delivery again, so a waiver is meant for all that it has given.
+    named = None if source.goes_on_from_its_last else set(landed.offered)
+    yield (routed := silver_layer(run, named=named))
     yield stop_if_all_were_refused(run, landed + routed)
-    yield gold_layer(run, named=set(landed.offered), holds=holds)
+    yield gold_layer(run, named=named, holds=holds)
 
 
 def bronze_layer(run: Run, source: Source) -> Outcome:

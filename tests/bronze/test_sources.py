@@ -1,8 +1,10 @@
 """Frames and Delta tables as sources. Kafka's tests need a broker, and are in tests/engines."""
 
+import shutil
 from datetime import date
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
@@ -129,3 +131,63 @@ def test_a_version_that_cannot_be_read_lets_no_later_one_pass_it(tmp_path):
     (tmp_path / "upstream/_delta_log/00000000000000000001.json").rename(tmp_path / "away")
     feed("run", expect=None)
     assert feed.rows("gold/total") == [(1,)]
+
+
+def accounts(*rows):
+    return pa.table({"id": [key for key, _ in rows], "balance": [balance for _, balance in rows]})
+
+
+def test_current_equals_the_table_whatever_a_version_does_to_rows(tmp_path):
+    feed = Feed(tmp_path, ACCOUNTS.replace("'delete'\"}", "'delete'\", history: true}"))
+    upstream = append(feed, accounts((1, 10), (2, 20), (3, 30)), configuration=FEED_ON)
+    feed("run")
+    upstream.update({"id": "12"}, predicate="id = 2")
+    append(feed, accounts((3, 35))).delete("balance = 30")
+    append(feed, accounts((1, 15))).delete("balance = 15")
+    feed("run")
+    assert feed.rows("current", "id", "balance") == [(1, 10), (12, 20), (3, 35)]
+    states = feed.table("history").num_rows
+    write_deltalake(tmp_path / "upstream", accounts((1, 10), (12, -20), (3, 35)), mode="overwrite")
+    assert feed("run").counts == (3, 2, 1)
+    assert feed.rows("gold/total") == [(65,)] and feed.table("history").num_rows == states
+
+
+def test_a_delete_that_the_contract_would_not_know_is_refused(tmp_path):
+    feed = Feed(tmp_path, ACCOUNTS.replace("'delete'", "'DELETE'"))
+    upstream = append(feed, accounts((1, 10), (2, 20)), configuration=FEED_ON)
+    feed("run")
+    upstream.delete("id = 2")
+    assert "change_type = 'delete'" in feed("run", expect=1).err
+
+
+def test_a_table_that_was_restored_from_a_backup_is_not_read_past(tmp_path):
+    feed = Feed(tmp_path, ACCOUNTS)
+    append(feed, accounts((1, 1)))
+    shutil.copytree(tmp_path / "upstream", tmp_path / "backup")
+    append(feed, accounts((2, 2)))
+    feed("run")
+    shutil.rmtree(tmp_path / "upstream")
+    (tmp_path / "backup").rename(tmp_path / "upstream")
+    append(feed, accounts((3, 4)))
+    append(feed, accounts((4, 8)))
+    assert "has lost versions" in feed("run", expect=1).err
+
+
+def test_a_waiver_releases_a_held_version(tmp_path):
+    feed = Feed(tmp_path, ACCOUNTS + "gates: {input.small: {measure: max(balance), max: 100}}")
+    append(feed, accounts((1, 200)))
+    assert "--waive input.small" in feed("run", expect=2).err
+    feed("run", "--waive", "input.small", "--note", "why")
+    assert feed.rows("gold/total") == [(200,)]
+
+
+@pytest.mark.parametrize(
+    ("frame", "said"),
+    [
+        (pd.DataFrame([["a", "b"]], columns=["transaction_id"] * 2), "two columns transaction_id"),
+        (pd.DataFrame({"customer_id": pd.period_range("2024-01", periods=1, freq="M")}), "column customer_id of"),
+        (pd.DataFrame({"customer_id": pd.to_timedelta(["1h"])}), "column customer_id of"),
+    ],
+)
+def test_a_frame_that_parquet_would_alter_is_refused(payments, frame, said):
+    assert said in give(payments, frame, 0).message
