@@ -29,13 +29,12 @@ def edited_again(
     no_text, match = pa.nulls(len(ids), pa.string()), Matcher(contract.columns)
     columns = {field.name: flat(now.column(field).take(places)) for field in contract.arrow_schema}
     kept = rescued_values(flat(now.column(_RESCUED).take(places)))
-    is_edited = pa.repeat(False, len(ids))
     for name in sorted((corrected.keys() | originals.keys()) - {MALFORMED}):
         after, was = corrected.get(name, no_text), originals.get(name, no_text)
         differs = pc.or_(pc.not_equal(after, was).fill_null(False), pc.not_equal(after.is_null(), was.is_null()))
         if not differs.true_count:
             continue
-        is_edited, own = pc.or_(is_edited, differs), match(name) or name
+        own = match(name) or name
         if own in columns:
             plain = {own: contract.columns[own].model_copy(update={"nulls": None})}
             typed = typed_rows([Chunk({own: after}, lines)], plain, {own: Spelling()}, [])
@@ -43,7 +42,8 @@ def edited_again(
             after = rescued_values(flat(typed[RESCUED])).get(own, no_text)
         kept[own] = pc.if_else(differs, after, kept.get(own, no_text))
     if MALFORMED in kept:
-        kept[MALFORMED] = only_where(pc.invert(is_edited), kept[MALFORMED])
+        was, still_is = (each.get(MALFORMED, no_text).is_valid() for each in (originals, corrected))
+        kept[MALFORMED] = only_where(pc.or_(still_is, pc.invert(was)), kept[MALFORMED])
     own_columns = {RESCUED: rescued_column(kept, len(ids)), LINE: correction.column(_LINE), CORRECTS: ids}
     return pa.table(columns | own_columns)
 

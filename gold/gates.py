@@ -113,7 +113,7 @@ def _tried(run: Run, gold: GoldModel, inputs: Inputs, backfill: Backfill | None)
     except RowsFailed as error:
         return Trial(gold, [_not_computable(gold, f"An error on some rows ({error.condition}).", str(error))])
     if gold.spec.sql and not all(result.passed for result in results):
-        advice = f"See the rows: {run.query_line(as_duckdb(gold.spec.sql))}"
+        advice = f"See the rows: {run.query_line(as_duckdb(gold.spec.sql), 'select * from silver')}"
         results = [result if result.passed or result.advice else replace(result, advice=advice) for result in results]
     inputs.gold[gold.name] = built
     return Trial(gold, results, built, observed)

@@ -236,8 +236,17 @@ class Run:
         """A command for this feed that the user can paste."""
         return command_line(self.lake, command, *arguments)
 
-    def query_line(self, sql: str) -> str:
-        """The same for a query. One that names a sensitive column would be refused without a reveal."""
+    def query_line(self, sql: str, plainer: str) -> str:
+        """The same for a query, or for the plainer one if DuckDB lacks one of its functions or tables."""
+        from sluice.lakehouse.reader.duckdb_reader import Reader
+
+        try:
+            reader = Reader(self.lake, masked=False)
+            reader.check(sql)
+            reader.query(f"describe {sql}")
+        except SluiceError:
+            sql = plainer
+        # One that names a sensitive column would be refused without a reveal.
         marked = [name for table in with_derived(self.contract).values() for name, c in table.items() if c.sensitive]
         for link in (self.links[name] for name in mentioned(sql.replace('"', " "), self.links)):
             marked += filter(marks_of_link(link).shows, link.schema.names)

@@ -11,37 +11,30 @@ import pyarrow.compute as pc
 
 from sluice.bronze.erasure.blanking import SUBJECT, with_changes
 from sluice.bronze.erasure.columns import blanking_of
-from sluice.bronze.formats.records import Chunk
-from sluice.bronze.typed_rows import typed_rows
 from sluice.bronze.values.conversion import as_text
-from sluice.bronze.values.rescued import rescued_column, rescued_values
-from sluice.bronze.values.spellings import decide
-from sluice.lakehouse.contract.model import Column, Contract
+from sluice.lakehouse.contract.model import Contract
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.tables.arrays import flat, only_where, trimmed
+from sluice.lakehouse.tables.arrays import flat, only_where
 from sluice.lakehouse.tables.data_files import write_files
 from sluice.lakehouse.tables.lake import (
     BLANKED,
     CORRECTS,
     DELIVERY,
-    FAULT,
     LINE,
-    MALFORMED,
-    MORE,
     RESCUED,
     STATUS,
     Lake,
     RowStatus,
-    stored_name,
 )
 from sluice.lakehouse.tables.table import Author
 from sluice.lakehouse.wording import counted
+from sluice.quarantine.edited_cells import corrected, with_what_can_be_read
 from sluice.quarantine.edits import Edits
-from sluice.quarantine.queries import Selection, rows_sql
-from sluice.quarantine.table import ID
+from sluice.quarantine.selection import Selection, rows_sql
+from sluice.quarantine.table import ID, id_prefix
 
 
 @dataclass(frozen=True)
@@ -70,7 +63,10 @@ def make_corrections(run: Run, edits: Edits) -> Corrections:
     }
     if blanking:
         cells |= {name: _unless_erased(cells[name], originals) for name in blanking.sensitive if name in cells}
-    rows, changes = _corrected(lake.contract, originals, cells, edits.delimiter)
+    rows, changes = corrected(lake.contract, originals, cells, edits.delimiter)
+    if not edits.may_compound:
+        _require_new_formulas(run.ledger, edits, changes)
+    rows, changes = with_what_can_be_read(run, originals, cells, rows, changes)
     if blanking and (blanks := blanking.changes(rows)):
         rows = with_changes(rows, blanks)
         run.tell(
@@ -82,7 +78,7 @@ def make_corrections(run: Run, edits: Edits) -> Corrections:
         rows = rows.filter(pc.is_in(rows[CORRECTS], flat(changes[ID])))
     if edits.ids and not found.num_rows:
         raise SluiceError(f"None of these ids is in {lake.quarantine.uri}. Check --lake, or export the rows again.")
-    each = list(_by_parent(lake.contract, run.ledger, run.note, rows))
+    each = list(_by_parent(lake.contract, run.ledger, run.note, rows, list(edits.formulas.values())))
     return Corrections(each, changes, len(edits.ids) - originals.num_rows, originals.num_rows - rows.num_rows)
 
 
@@ -92,65 +88,23 @@ def _unless_erased(cells: pa.Array, originals: pa.Table) -> pa.Array:
     return only_where(pc.or_(pc.invert(is_erased), pc.equal(cells, "")), cells)
 
 
-def _corrected(
-    contract: Contract, originals: pa.Table, cells: dict[str, pa.Array], delimiter: str | None
-) -> tuple[pa.Table, pa.Table]:
-    """Only edited cells are converted. The others keep their typed values, so nothing can alter them."""
-    size, ids = originals.num_rows, flat(originals[ID])
-    typed = _typed(contract, cells, size, delimiter)
-    kept, failed = rescued_values(flat(originals[RESCUED])), rescued_values(flat(typed[RESCUED]))
-    no_text = pa.nulls(size, pa.string())
-    columns, changes = {}, [_CHANGES.empty_table()]
-    for name, column in contract.columns.items():
-        columns[name] = old = flat(originals[stored_name(name)]).cast(column.arrow)
-        if name not in cells:
-            continue
-        is_edited, old_raw = cells[name].is_valid(), kept.get(name, no_text)
-        columns[name] = pc.if_else(is_edited, flat(typed[name]), old)
-        if pc.and_not(
-            failed.get(name + MORE, no_text).is_valid(), kept.get(name + MORE, no_text).is_valid()
+def _require_new_formulas(ledger: Ledger, edits: Edits, changes: pa.Table) -> None:
+    """A second `amount * 100`, after a retry or from a colleague, would meet the rows that the first sent back."""
+    for column, digest in edits.formulas.items():
+        earlier = [id_prefix(name) for name, each in ledger.deliveries.items() if digest in each.formulas]
+        changed = changes.filter(pc.equal(changes["column"], column))[ID]
+        if twice := flat(
+            pc.is_in(pc.replace_substring_regex(changed, r"\d+$", ""), pa.array(earlier, pa.string()))
         ).true_count:
-            raise SluiceError(f"An edited {name} has a field that its type lacks. Its type is {column.type}.")
-        for key in (name, name + FAULT, name + MORE):
-            kept[key] = pc.if_else(is_edited, failed.get(key, no_text), kept.get(key, no_text))
-        before, after = pc.coalesce(as_text(old), old_raw), pc.coalesce(as_text(columns[name]), kept[name])
-        differs = pc.or_(pc.not_equal(before, after).fill_null(False), pc.not_equal(before.is_null(), after.is_null()))
-        differs = pc.or_(differs, pc.not_equal(old.is_null(), columns[name].is_null()))
-        changes.append(pa.table([ids, pa.repeat(name, size), before, after], schema=_CHANGES).filter(differs))
-    changed = pa.concat_tables(changes).combine_chunks()
-    if MALFORMED in kept:
-        # A steward who fills in the cells of a malformed line has read it.
-        kept[MALFORMED] = only_where(pc.invert(pc.is_in(ids, flat(changed[ID]))), kept[MALFORMED])
-    return pa.table({**columns, RESCUED: rescued_column(kept, size), CORRECTS: ids}), changed
+            raise SluiceError(
+                f"This assignment to {column} has been applied to {counted(twice, 'row')} of these already, and they "
+                "came back. Nothing was changed. To apply it a second time, add --again."
+            )
 
 
-_CHANGES = pa.schema([(ID, pa.string()), ("column", pa.string()), ("before", pa.string()), ("after", pa.string())])
-
-
-def _typed(contract: Contract, cells: dict[str, pa.Array], size: int, delimiter: str | None) -> pa.Table:
-    lines = pa.array(np.arange(1, size + 1))
-    texts = {name: only_where(pc.not_equal(text, ""), text) for name, text in cells.items()}
-    mark = None if delimiter == ";" else "."
-    # The steward's spreadsheet need not write dates and numbers as the vendor does, so only their cells are evidence.
-    columns = {name: _for_a_steward(contract, name) for name in contract.columns}
-    spellings = decide(
-        lambda: ((name, trimmed(text), lines) for name, text in texts.items()), columns, None, mark, False
-    )
-    if spellings.doubts:
-        advice = "Write dates as 2024-01-31, and numbers without thousands separators, as 1234.50."
-        raise SluiceError(
-            f"An edited cell can be read in two ways. {spellings.doubts[0].message.split(', the first')[0]}. {advice}"
-        )
-    return typed_rows([Chunk(texts, lines)], columns, spellings.of, [])
-
-
-def _for_a_steward(contract: Contract, name: str) -> Column:
-    column = contract.columns[name]
-    is_a_count = (column.format or "").startswith(("epoch", "spreadsheet"))
-    return column.model_copy(update={"format": column.format if is_a_count else None, "nulls": None})
-
-
-def _by_parent(contract: Contract, ledger: Ledger, note: str | None, rows: pa.Table) -> Iterator[Correction]:
+def _by_parent(
+    contract: Contract, ledger: Ledger, note: str | None, rows: pa.Table, formulas: list[str]
+) -> Iterator[Correction]:
     start = 0
     for group in pc.value_counts(rows[DELIVERY]).to_pylist():
         parent, size = ledger.deliveries[group["values"]], group["counts"]
@@ -170,6 +124,7 @@ def _by_parent(contract: Contract, ledger: Ledger, note: str | None, rows: pa.Ta
             rows=size,
             note=note,
             read_with=contract.reading_digest,
+            formulas=[*parent.formulas, *formulas],
         )
         yield Correction(delivery, own)
 

@@ -7,7 +7,7 @@ from sluice.lakehouse.ledger.deliveries import Ledger, State
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.tables.lake import DELIVERY, LINE, Lake, RowStatus
 from sluice.lakehouse.tables.table import Author
-from sluice.quarantine.queries import Selection, rows_sql
+from sluice.quarantine.selection import Selection, rows_sql
 from sluice.quarantine.table import Closing, close_rows
 
 

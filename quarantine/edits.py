@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 import pyarrow as pa
@@ -11,14 +11,15 @@ from sluice.bronze.formats.opening import open_sources
 from sluice.bronze.formats.records import Expected, Unreadable
 from sluice.bronze.values.conversion import as_text
 from sluice.lakehouse import storage
-from sluice.lakehouse.contract.matching import Matcher
-from sluice.lakehouse.contract.model import Contract, Reading, name_key
+from sluice.lakehouse.contract.model import Contract, Reading, digest_of, name_key
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
-from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression
+from sluice.lakehouse.sql.text import mentioned
 from sluice.lakehouse.tables.lake import LINE, RESCUED, STATUS, stored_name
+from sluice.quarantine.cells import as_text_sql, cell_sql, seeing_raw_text
 from sluice.quarantine.export import GUARD
-from sluice.quarantine.queries import Selection, as_text_sql, cell_sql, rows_sql
+from sluice.quarantine.selection import Selection, column_named, rows_sql
 from sluice.quarantine.table import ID, parse_id
 
 _NOT_VALUES = {name_key(name) for name in (ID, "reasons", STATUS)}
@@ -30,24 +31,29 @@ class Edits:
     cells: Mapping[str, Sequence[str | None]]  # by column, one per id: None leaves a cell, and "" empties it
     needs_a_change: bool = False  # a row whose cells all come out as they were is left open
     delimiter: str | None = None
+    formulas: Mapping[str, str] = field(default_factory=dict)  # by column: a digest of SQL that reads that very column
+    may_compound: bool = False  # a row may go through a formula that it has been through before
 
 
 def assigned(reader: Reader, selection: Selection, assignments: Sequence[str]) -> Edits:
     """Each assignment is `column = expression`. With none, the rows are re-driven as they are."""
-    contract, expressions = reader.lake.contract, {}
+    contract, expressions, formulas = reader.lake.contract, {}, {}
     for assignment in assignments:
         name, _, sql = (part.strip() for part in assignment.partition("="))
-        column = _column_named(contract, name.strip('"`'))
+        column = column_named(contract, name.strip('"`'))
         if not column or not sql or column in expressions:
             advice = "" if column else did_you_mean(name, contract.columns)
             raise SluiceError(f"--set takes each column of the feed once, as in --set 'column = expression'.{advice}")
-        text = as_text_sql(reader.expression(sql, "quarantine"), contract.columns[column])
+        reader.expression(sql, "quarantine")
+        text = as_text_sql(one_expression(seeing_raw_text(reader, sql)), contract.columns[column])
         expressions[column] = f"coalesce({text}, '') as {name_sql(column)}"
+        if mentioned(sql.replace('"', " "), [stored_name(column)]):
+            formulas[column] = digest_of(column, "".join(sql.casefold().split()))[:8]
     found = reader.query(f"select {', '.join([ID, *expressions.values()])} {rows_sql(reader, selection)}")
     cells = {name: found[name].to_pylist() for name in expressions}
     if any(RESCUED in sql for sql in assignments) and any(MASK in text for texts in cells.values() for text in texts):
         raise SluiceError("This reads raw text that is masked. Add --reveal to compute from a sensitive column.")
-    return Edits(found[ID].to_pylist(), cells)
+    return Edits(found[ID].to_pylist(), cells, formulas=formulas)
 
 
 def from_file(reader: Reader, path: str) -> Edits:
@@ -78,17 +84,12 @@ def from_file(reader: Reader, path: str) -> Edits:
     return Edits(ids, cells, needs_a_change=True, delimiter=delimiter)
 
 
-def _column_named(contract: Contract, name: str) -> str | None:
-    by_stored = {name_key(stored_name(column)): column for column in contract.columns}
-    return by_stored.get(name_key(name)) or Matcher(contract.columns)(name)
-
-
 def _columns(path: str, contract: Contract, sheet: dict[str, list[str]]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for name in sheet:
         if name.startswith(("_", "#")) or name_key(name) in _NOT_VALUES:
             continue
-        column = _column_named(contract, re.sub(r"#\d+$", "", name))
+        column = column_named(contract, re.sub(r"#\d+$", "", name))
         if column is None or column in columns.values():
             raise SluiceError(
                 f"{path} has a column {name} that is repeated or unknown.{did_you_mean(name, contract.columns)} "

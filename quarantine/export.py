@@ -1,11 +1,12 @@
 """Exports that survive a spreadsheet: every cell comes back as it left, and none runs as a formula."""
 
 import contextlib
+import io
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import IO
 
 import pyarrow as pa
@@ -18,7 +19,8 @@ from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import MASK
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.tables.lake import stored_name
-from sluice.quarantine.queries import Selection, count, sheet_sql
+from sluice.quarantine.queries import count, sheet_sql
+from sluice.quarantine.selection import Selection
 
 GUARD = "'"
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
@@ -44,10 +46,7 @@ def export(reader: Reader, selection: Selection, path: str) -> int:
         if kind == ".xlsx":
             _write_sheet(file, batches.schema.names, batches)
         elif kind == ".csv":
-            file.write("\ufeff".encode())  # Without it, Excel reads UTF-8 as Windows-1252.
-            with pyarrow.csv.CSVWriter(file, batches.schema) as writer:
-                for batch in batches:
-                    writer.write(_guard_all(batch, numbers))
+            file.writelines(as_csv(batches, numbers))
         else:
             with pq.ParquetWriter(file, batches.schema, compression="zstd") as writer:
                 for batch in batches:
@@ -55,7 +54,19 @@ def export(reader: Reader, selection: Selection, path: str) -> int:
     return rows
 
 
-def _guard_all(batch: pa.RecordBatch, numbers: set[str]) -> pa.RecordBatch:
+def as_csv(batches: pa.RecordBatchReader, numbers: Collection[str] = ()) -> Iterator[bytes]:
+    """`numbers` are the text columns that stand for some."""
+
+    def written(rows: pa.RecordBatch | pa.Table, is_first: bool) -> bytes:
+        pyarrow.csv.write_csv(rows, sink := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=is_first))
+        return sink.getvalue()
+
+    # Without the mark, Excel reads UTF-8 as Windows-1252.
+    yield "\ufeff".encode() + written(batches.schema.empty_table(), True)
+    yield from (written(_guard_all(batch, numbers), False) for batch in batches)
+
+
+def _guard_all(batch: pa.RecordBatch, numbers: Collection[str]) -> pa.RecordBatch:
     return pa.record_batch([_guarded(batch[name], name in numbers) for name in batch.schema.names], batch.schema)
 
 

@@ -1,49 +1,32 @@
 """What stewards ask of quarantine."""
 
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
-import pyarrow as pa
+from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, text_sql
+from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, RESCUED, STATUS, RowStatus, stored_name
+from sluice.quarantine.cells import cell_sql
+from sluice.quarantine.reasons import reason_named
+from sluice.quarantine.selection import Selection, rows_sql
+from sluice.quarantine.table import CLOSURE, ID, QUARANTINED_AT, RUN_ID, SOURCE_FILE, layout_of
 
-from sluice.lakehouse.contract.model import Column
-from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression, text_sql
-from sluice.lakehouse.tables.lake import DELIVERY, LINE, RESCUED, STATUS, RowStatus, stored_name
-from sluice.quarantine.table import ID, QUARANTINED_AT, SOURCE_FILE, layout_of
-
-
-@dataclass(frozen=True)
-class Selection:
-    reason: str | None = None  # any of a row's reasons. `invalid_value` stands for that of every column
-    where: str | None = None
-    status: RowStatus | None = RowStatus.OPEN
-    ids: tuple[str, ...] | None = None
-    since: datetime | None = None
-
-    @property
-    def sql(self) -> str:
-        reason = text_sql(self.reason)
-        is_within = f"starts_with(r, {reason} || ':') or ({reason} like '%:%' and starts_with(r, {reason} || '.'))"
-        conditions = [
-            self.status and f"{STATUS} = '{self.status}'",
-            self.reason and f"len(list_filter(reasons, lambda r: r = {reason} or {is_within})) > 0",
-            self.ids is not None and f"{ID} in (select unnest([{', '.join(map(text_sql, self.ids))}]::varchar[]))",
-            self.since and f"{QUARANTINED_AT} >= '{self.since.isoformat()}'::timestamptz",
-            self.where and one_expression(self.where),
-        ]
-        return " and ".join(condition for condition in conditions if condition) or "true"
-
-
-def rows_sql(reader: Reader, selection: Selection) -> str:
-    if reader.lake.quarantine.layout() is None:
-        reader.add("quarantine", pa.Table.from_batches([], layout_of(reader.lake).schema))
-    if selection.where:
-        reader.expression(selection.where, "quarantine")
-    return f"from quarantine where {selection.sql}"
+# A row that came back from a correction has the line of the row that first arrived.
+_FIRST_LINES = (
+    f"with recursive _links as (select {ID} as id, {CORRECTS} as earlier from quarantine where {CORRECTS} <> ''), "
+    "_chains as (select *, 0 as steps from _links union all "
+    "select c.id, l.earlier, steps + 1 from _chains c join _links l on l.id = c.earlier) "
+    f"select id as {ID}, split_part(arg_max(earlier, steps), '-', 3)::bigint as _first_line from _chains group by 1"
+)
 
 
 def count(reader: Reader, selection: Selection) -> int:
     return int(reader.rows(f"select count(*) as n {rows_sql(reader, selection)}")[0]["n"])
+
+
+def count_and_digest(reader: Reader, selection: Selection) -> tuple[int, str]:
+    """The digest tells these rows from as many others, such as the same ones after a correction."""
+    [found] = reader.rows(f"select count(*) as n, sum(hash({ID}))::varchar as ids {rows_sql(reader, selection)}")
+    return found["n"], found["ids"] or ""
 
 
 def by_reason(reader: Reader, selection: Selection) -> list[dict[str, Any]]:
@@ -55,6 +38,32 @@ def by_reason(reader: Reader, selection: Selection) -> list[dict[str, Any]]:
     )
 
 
+def by_value(reader: Reader, selection: Selection, most: int) -> list[dict[str, Any]]:
+    """The largest groups of rows that have one reason, and the same value in the one cell that it points at."""
+    rows, contract, hidden = rows_sql(reader, selection), reader.lake.contract, reader.hidden("quarantine")
+    reasons = (
+        reason_named(contract, each["r"]) for each in reader.rows(f"select distinct unnest(reasons) as r {rows}")
+    )
+    columns = {each.name: each.columns[0] for each in reasons if len(each.columns) == 1}
+    shown = set(value_columns(reader)) - hidden
+    if not (columns := {reason: name for reason, name in columns.items() if stored_name(name) in shown}):
+        return []
+    cells = " ".join(
+        f"when {text_sql(reason)} then coalesce({cell_sql(reader, stored_name(name))}, '')"
+        for reason, name in columns.items()
+    )
+    found = reader.rows(
+        f"select * from (select _reason as reason, case _reason {cells} end as value, count(*) as rows "
+        f"from (select *, unnest(reasons) as _reason {rows}) group by 1, 2) "
+        f"where rows > 1 and value <> '{MASK}' order by rows desc, reason, value limit {most:d}"
+    )
+    return [{"reason": each["reason"], "column": columns[each["reason"]]} | each for each in found]
+
+
+def deliveries_in(reader: Reader, selection: Selection) -> list[str]:
+    return [row[DELIVERY] for row in reader.rows(f"select distinct {DELIVERY} {rows_sql(reader, selection)}")]
+
+
 def value_columns(reader: Reader) -> list[str]:
     """The feed's columns, as the table holds them now."""
     layout = reader.lake.quarantine.layout() or layout_of(reader.lake)
@@ -62,37 +71,30 @@ def value_columns(reader: Reader) -> list[str]:
     return list(names[names.index(STATUS) + 1 : names.index(RESCUED)])
 
 
-def as_text_sql(sql: str, column: Column | None) -> str:
-    """A nested value is written as JSON, which is how it is read again."""
-    if not (column and pa.types.is_nested(column.arrow)):
-        return f"{sql}::varchar"
-    return f"if(typeof({sql}) = 'VARCHAR', {sql}::varchar, to_json({sql})::varchar)"
-
-
-def cell_sql(reader: Reader, stored: str) -> str:
-    """A value as text: the raw text where it did not convert."""
-    declared = next((name for name in reader.lake.contract.columns if stored_name(name) == stored), stored)
-    column = reader.lake.contract.columns.get(declared)
-    return f"""coalesce({as_text_sql(name_sql(stored), column)}, json_extract_string({RESCUED}, '$."{declared}"'))"""
-
-
 def sheet_sql(reader: Reader, selection: Selection, limit: int | None = None, offset: int = 0) -> str:
     """Rows as people read and edit them, in order of delivery and line."""
     cells = ", ".join(f"{cell_sql(reader, name)} as {name_sql(name)}" for name in value_columns(reader))
     rows = rows_sql(reader, selection)
-    order = f"order by {DELIVERY}, {LINE}"
+    order = f"order by {DELIVERY}, _rows.{LINE}"
     if limit is not None:
         # The page is picked first, so that only its rows are turned into text.
-        page = f"select {DELIVERY}, {LINE} {rows} {order} limit {limit:d} offset {offset:d}"
-        rows = f"from (from quarantine semi join ({page}) using ({DELIVERY}, {LINE}))"
+        page = f"select {DELIVERY}, {LINE} {rows} order by all limit {limit:d} offset {offset:d}"
+        rows = f"from quarantine semi join ({page}) using ({DELIVERY}, {LINE})"
+    closure = "" if selection.status is RowStatus.OPEN else "".join(f", {name}" for name in CLOSURE.names[1:])
     return (
-        f"select {ID}, array_to_string(reasons, ' ') as reasons, {STATUS}, {cells}, {SOURCE_FILE}, {LINE}, {RESCUED} "
-        f"{rows} {order}"
+        f"select {ID}, array_to_string(reasons, ' ') as reasons, {STATUS}, {cells}, {SOURCE_FILE}, "
+        f"coalesce(_first_line, {LINE}) as {LINE}, {RESCUED}{closure} "
+        f"from ({rows}) _rows left join ({_FIRST_LINES}) using ({ID}) {order}"
     )
 
 
 def listing(reader: Reader, selection: Selection, limit: int, offset: int = 0) -> list[dict[str, Any]]:
     return reader.rows(sheet_sql(reader, selection, limit, offset))
+
+
+def returned_in(run_id: str) -> Selection:
+    """The corrected rows that a run found still bad."""
+    return Selection(where=f"{RUN_ID} = {text_sql(run_id)} and {CORRECTS} is not null", status=None)
 
 
 def first_ids(reader: Reader, selection: Selection, limit: int) -> list[str]:

@@ -126,6 +126,12 @@ def _record(text: bytes, start: int, delimiter: str, escape: str | None) -> tupl
     return cells, len(taken), sum(taken)
 
 
+def cells_of(line: str, delimiter: str, escape: str | None) -> list[str] | None:
+    """None if its quotes do not pair."""
+    found = _record(line.encode(), 0, delimiter, escape)
+    return found[0] if found else None
+
+
 def _only_real_escapes(line: str, escape: str, delimiter: str) -> str:
     """Before any other character the escape is text, as in C:\\temp. The standard library would drop it."""
     pattern = f'{re.escape(escape)}([{re.escape(escape + delimiter)}"\\n])?'

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+GROWTH = "quarantine_growth"  # begins the name of such an incident
 RETRY_FOR = timedelta(days=3)
 _LONGEST_PAUSE = timedelta(minutes=15)
 

@@ -80,6 +80,7 @@ class Delivery:
     lookups: list[str] = field(default_factory=list)  # NAME=DIGEST of those that it was tagged with
     sent_checksum: str | None = None  # of its rows before any was blanked, while the columns stay as they were
     conflicts: int = 0  # its open rows whose key and sequence another change has too
+    formulas: list[str] = field(default_factory=list)  # digests of the assignments that its rows have been through
 
     @property
     def where(self) -> str:

@@ -1,5 +1,6 @@
 """One row per run. It is written when the run starts and replaced when it ends, so a run that died still shows."""
 
+import contextlib
 import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -11,6 +12,7 @@ from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import GateResult
 from sluice.lakehouse.ledger.contracts import keep_contract
 from sluice.lakehouse.ledger.records import Records
+from sluice.lakehouse.storage.lock import lock_at
 from sluice.lakehouse.tables.data_files import DataFile
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import ABSENT, Author
@@ -75,6 +77,14 @@ class RunRecord:
     moves: list[str] = field(default_factory=list)  # how many left or moved, and why
 
     @property
+    def died(self) -> bool:
+        return self.status is Status.FAILED and self.ended_at is None
+
+    @property
+    def ending(self) -> str:
+        return "died" if self.died else self.status.value
+
+    @property
     def gate_results(self) -> list[GateResult]:
         return list(map(GateResult.from_json, json.loads(self.gates)))
 
@@ -96,10 +106,26 @@ class RunLog:
     def runs(self) -> list[RunRecord]:
         return sorted(self._records.read(), key=lambda run: run.started_at)
 
-    def find(self, run_id: str) -> RunRecord:
-        found = self.runs[-1:] if run_id == "last" else [run for run in self.runs if run.run_id.startswith(run_id)]
+    def seen_from_outside(self) -> list[RunRecord]:
+        """For a reader without the lock. A run that is open while nobody holds that has died."""
+        unfinished = {run.run_id for run in self.runs if run.status is Status.RUNNING}
+        if not unfinished or lock_at(self._lake.lock).is_held():
+            return self.runs
+        # It may have ended since it was read.
+        for table in (self._lake.runs, *self._lake.data_tables):
+            table.refresh()
+        runs = RunLog(self._lake).runs
+        return [
+            self._as_dead(run) if run.run_id in unfinished and run.status is Status.RUNNING else run for run in runs
+        ]
+
+    def find(self, text: str) -> RunRecord:
+        """By its id, either part of that, or `last`."""
+        runs, text = self.seen_from_outside(), text.strip()
+        named = [run for run in runs if any(e.startswith(text.lower()) for e in (run.run_id.lower(), run.run_id[-8:]))]
+        found = runs[-1:] if text == "last" else named
         if len(found) != 1:
-            raise SluiceError(f"{run_id} names {len(found) or 'no'} runs. Give an id from `sluice audit history`.")
+            raise SluiceError(f"{text} names {len(found) or 'no'} runs. Give an id from `sluice audit history`.")
         return found[0]
 
     def last_good_contract(self) -> str | None:
@@ -139,7 +165,9 @@ class RunLog:
     def _as_dead(self, run: RunRecord) -> RunRecord:
         versions = run.table_versions
         for table in self._lake.data_tables:
-            if table.name in versions:
+            if table.name not in versions:
+                continue
+            with contextlib.suppress(SluiceError):  # An auditor may not read every table.
                 before = versions[table.name]["before"]
                 own = [
                     c.version

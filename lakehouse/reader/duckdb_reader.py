@@ -111,7 +111,7 @@ class Reader:
         try:
             if (tree := json.loads(parsed))["error"]:
                 raise SluiceError(_ONE_QUERY)
-            hidden = {name.casefold(): self._hidden(name) for name in tables_read(tree, self.tables)}
+            hidden = {name.casefold(): self.hidden(name) for name in tables_read(tree, self.tables)}
             MaskGuard(lambda name: hidden.get(name.casefold(), set()), self._open_keys(True)).check(tree)
         except RecursionError:
             raise SluiceError("The query is nested too deeply. Write it in fewer levels.") from None
@@ -149,7 +149,7 @@ class Reader:
             return
         if version not in (None, table.version):
             Erasures(self.links[name].lake if name in self.links else self.lake).require_readable(table, version or 0)
-        hidden, is_newest = self._hidden(name), version in (None, table.version)
+        hidden, is_newest = self.hidden(name), version in (None, table.version)
         shown = (self._masked(each, is_newest) if each in hidden else name_sql(each) for each in layout.schema.names)
         sql = f"select {', '.join(shown)} from ({self._scan(name)})"
         if name == "deliveries":
@@ -197,7 +197,8 @@ class Reader:
             scan = f"select * replace (coalesce({LINE}, _row) as {LINE}) from ({no_rows} union all by name {scan})"
         return scan
 
-    def _hidden(self, name: str) -> set[str]:
+    def hidden(self, name: str) -> set[str]:
+        """The masked columns of a table."""
         table, version = self.tables[name], self._versions.get(name)
         if not self._masks:
             return set()

@@ -21,6 +21,7 @@ class LockHeld(SluiceError):
 
 class Lock(Protocol):
     def try_acquire(self, holder: str) -> bool: ...
+    def is_held(self) -> bool: ...
     def holder(self) -> str: ...
     def confirm(self) -> None: ...
     def release(self) -> None: ...
@@ -48,6 +49,16 @@ class _FileLock:
         self._descriptor = descriptor
         return True
 
+    def is_held(self) -> bool:
+        try:
+            with self._path.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except (BlockingIOError, PermissionError):
+            return True
+        return False
+
     def holder(self) -> str:
         return self._path.read_text()
 
@@ -59,15 +70,17 @@ class _FileLock:
         os.close(self._descriptor)
 
 
-@contextlib.contextmanager
-def locked(uri: str, holder: str, wait_seconds: float, tell: Callable[[str], None] = lambda _: None) -> Iterator[Lock]:
-    lock: Lock
+def lock_at(uri: str) -> Lock:
     if storage.is_remote(uri):
         from sluice.lakehouse.storage.s3_lease import S3Lease
 
-        lock = S3Lease(uri)
-    else:
-        lock = _FileLock(uri)
+        return S3Lease(uri)
+    return _FileLock(uri)
+
+
+@contextlib.contextmanager
+def locked(uri: str, holder: str, wait_seconds: float, tell: Callable[[str], None] = lambda _: None) -> Iterator[Lock]:
+    lock = lock_at(uri)
     deadline, told = time.monotonic() + wait_seconds, False
     while not lock.try_acquire(f"{holder}, process {os.getpid()} on {socket.gethostname()}"):
         if time.monotonic() >= deadline:

@@ -85,6 +85,11 @@ class S3Lease:
         while not self._released.wait(self._seconds / 6):
             self._renew(self._seconds)
 
+    def is_held(self) -> bool:
+        with contextlib.suppress(BotoCoreError, ClientError):
+            return self._condition_if_free() is None
+        return True
+
     def holder(self) -> str:
         return self._other or "another run"
 

@@ -52,7 +52,7 @@ class Lake:
         for uri in (self.uri, restricted):
             if found := re.search(r"[\[\]{}*?#%\\^|]", uri):
                 raise SluiceError(f"The engines read the {found[0]} in {uri} as a pattern. Choose a lake without it.")
-        self.scratch = f"{restricted}/_scratch"
+        self.scratch, self.lock = f"{restricted}/_scratch", f"{self.uri}/_lock"
         self.bronze, self.silver = self._table("bronze"), self._table("silver")
         self.quarantine = Table("quarantine", f"{restricted}/quarantine", contract.history_days)
         self.states = {name: self._table(name) for name in contract.state_tables}

@@ -2,14 +2,17 @@
 
 import contextlib
 import itertools
+from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import datetime
 
+from sluice.gold.model import SILVER_VERSION
 from sluice.lakehouse.errors import SluiceError, did_you_mean
+from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.runs import RunLog, RunRecord
 from sluice.lakehouse.tables.lake import Lake
-from sluice.lakehouse.tables.table import Commit, Table
+from sluice.lakehouse.tables.table import ABSENT, Commit, Table
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,35 @@ def history(lake: Lake, table_name: str | None = None, limit: int | None = None)
             raise SluiceError(
                 f"The feed has no table {table_name}.{did_you_mean(table_name, [t.name for t in lake.data_tables])}"
             )
-    runs = {run.run_id: run for run in RunLog(lake).runs}
+    runs = {run.run_id: run for run in RunLog(lake).seen_from_outside()}
     commits = [(table, commit) for table in tables for commit in itertools.islice(table.history(), limit)]
     commits.sort(key=lambda pair: (pair[1].at, pair[1].version), reverse=True)
-    erasures = Erasures(lake)
-    return [_joined(table, commit, runs.get(commit.run_id or ""), erasures) for table, commit in commits[:limit]]
+    erasures, brought = Erasures(lake), _brought_by_builds(lake, tables)
+    return [
+        _joined(table, commit, runs.get(commit.run_id or ""), erasures, brought.get((table.name, commit.version), []))
+        for table, commit in commits[:limit]
+    ]
 
 
-def _joined(table: Table, commit: Commit, run: RunRecord | None, erasures: Erasures) -> Version:
+def _brought_by_builds(lake: Lake, tables: list[Table]) -> dict[tuple[str, int], list[Delivery]]:
+    """The deliveries that are new in each built version, or all of them if none is. Another run may have taken them."""
+    ledger, states, entries = Ledger(lake), dict[str, Delivery](), list[Delivery]()
+    for event in ledger.events:
+        before, states[event.delivery] = states.get(event.delivery), event
+        was_in = before and before.state is State.ACCEPTED and before.waived == event.waived
+        entries += [event] if event.state is State.ACCEPTED and not was_in else []
+    found, silver_versions = {}, [each.silver_version for each in entries]
+    for table in tables:
+        builds = [(c.version, int(c.facts[SILVER_VERSION])) for c in table.history() if SILVER_VERSION in c.facts]
+        for (version, silver), (_, earlier) in itertools.pairwise([*builds, (ABSENT, ABSENT)]):
+            new = entries[bisect_right(silver_versions, earlier) : bisect_right(silver_versions, silver)]
+            found[table.name, version] = new or [e for e in ledger.as_of(silver).values() if e.state is State.ACCEPTED]
+    return found
+
+
+def _joined(
+    table: Table, commit: Commit, run: RunRecord | None, erasures: Erasures, brought: list[Delivery]
+) -> Version:
     erasure = erasures.of_version(table, commit.version)
     gates = run.gate_results if run else []
     return Version(
@@ -73,10 +97,10 @@ def _joined(table: Table, commit: Commit, run: RunRecord | None, erasures: Erasu
         run.user if run else commit.user,
         run.command if run else None,
         run.status.value if run else None,
-        list(dict.fromkeys(file["path"] for file in run.files)) if run else [],
+        list(dict.fromkeys([file["path"] for file in (run.files if run else ())] or [each.path for each in brought])),
         sum(gate.passed for gate in gates),
         list(dict.fromkeys(gate.rule for gate in gates if not gate.passed)),
-        run.waived if run else [],
+        list(dict.fromkeys([*(run.waived if run else ()), *(gate for each in brought for gate in each.waived)])),
         run.note if run else None,
         run.contract_digest if run else None,
         erasure.run_id if erasure else None,

@@ -1,5 +1,6 @@
 """From a key or a quarantine id back to files and corrections."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sluice.lakehouse.derive import derive
@@ -11,10 +12,23 @@ from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, text_sql
 from sluice.lakehouse.sql.text import literal, quoted
 from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, STATUS, Lake
 from sluice.lakehouse.tables.pieces import pieces_of
-from sluice.quarantine.table import ID, id_prefix, parse_id
+from sluice.quarantine.table import CLOSED_AT, CLOSED_BY, CLOSURE, ID, NOTE, id_prefix, parse_id
 
-_ROW_ID = f"'q-' || {DELIVERY} || '-' || {LINE}"
+ROW_ID = f"'q-' || {DELIVERY} || '-' || {LINE}"
+_CLOSURE = {"closed_by": CLOSED_BY, "closed_at": CLOSED_AT, "closed_with": NOTE}
 MOST_ROWS = 1000
+
+
+def has_an_id(ids: list[str]) -> str:
+    """For bronze. The lines come first, because they are far cheaper to compare."""
+    lines = ", ".join(str(line) for _, line in filter(None, map(parse_id, ids)))
+    return f"({LINE} in ({lines}) and {ROW_ID} in ({', '.join(map(text_sql, ids))}))" if ids else "false"
+
+
+def has_the_key(key: Sequence[str], values: Sequence[str]) -> str:
+    """A value that is not of its column's type is no row's."""
+    pairs = zip(map(name_sql, key), map(text_sql, values), strict=True)
+    return " and ".join(f"{name} = try(cast_to_type({value}, {name}))" for name, value in pairs)
 
 
 def trace_row(lake: Lake, values: list[str]) -> list[dict[str, Any]]:
@@ -23,29 +37,26 @@ def trace_row(lake: Lake, values: list[str]) -> list[dict[str, Any]]:
     if lake.silver.layout() is None:
         raise SluiceError("No delivery has been accepted yet, so there is nothing to trace.")
     if len(values) == 1 and parse_id(values[0]):
-        condition = f"{_ROW_ID} = {text_sql(values[0])}"
+        condition = has_an_id(values)
     elif len(values) == len(key) and lake.contract.derive.keys() & set(key):
-        condition = f"{_ROW_ID} in ({', '.join(map(text_sql, _with_a_derived_key(lake, values))) or 'null'})"
+        condition = has_an_id(_with_a_derived_key(lake, values))
     elif key and len(values) == len(key):
-        condition = " and ".join(
-            f"{name_sql(name)} = {text_sql(value)}" for name, value in zip(key, values, strict=True)
-        )
+        condition = has_the_key(key, values)
     else:
         raise SluiceError(f"Give a quarantine id{', or one value each for ' + ', '.join(key) if key else ''}.")
     found: dict[str, dict[str, Any]] = {}
     while True:
         rows = reader.rows(
-            f"select {_ROW_ID} as id, {DELIVERY}, {LINE}, {CORRECTS} from bronze where {condition} limit {MOST_ROWS}"
+            f"select {ROW_ID} as id, {DELIVERY}, {LINE}, {CORRECTS} from bronze where {condition} limit {MOST_ROWS}"
         )
         if not (new := {row["id"]: row for row in rows if row["id"] not in found}):
             break
         found |= new
-        ids = ", ".join(text_sql(each) for row in new.values() for each in (row["id"], row[CORRECTS]) if each)
-        condition = f"{_ROW_ID} in ({ids}) or {CORRECTS} in ({ids})"
+        ids = [each for row in new.values() for each in (row["id"], row[CORRECTS]) if each]
+        condition = f"{has_an_id(ids)} or {CORRECTS} in ({', '.join(map(text_sql, ids))})"
     listed = ", ".join(map(text_sql, found)) or "null"
-    bad = {
-        row[ID]: row for row in reader.rows(f"select {ID}, {STATUS}, reasons from quarantine where {ID} in ({listed})")
-    }
+    columns = ", ".join([ID, "reasons", *CLOSURE.names])
+    bad = {row[ID]: row for row in reader.rows(f"select {columns} from quarantine where {ID} in ({listed})")}
     ledger = Ledger(lake)
     steps = []
     for name, row in found.items():
@@ -53,9 +64,9 @@ def trace_row(lake: Lake, values: list[str]) -> list[dict[str, Any]]:
         place = "silver" if delivery.state is State.ACCEPTED else "bronze only"
         if name in bad:
             place = f"quarantine, {bad[name][STATUS]}: {' '.join(bad[name]['reasons'])}"
-        steps.append(
-            {"row": name, "is_in": place, "line": row[LINE], "corrects": row[CORRECTS], **about(ledger, row[DELIVERY])}
-        )
+        step = {"row": name, "is_in": place, "line": row[LINE], "corrects": row[CORRECTS]}
+        closure = {told: bad.get(name, {}).get(column) for told, column in _CLOSURE.items()}
+        steps.append(step | about(ledger, row[DELIVERY]) | closure)
     return sorted(steps, key=lambda step: (step["arrived_at"], step["line"]))
 
 

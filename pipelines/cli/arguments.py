@@ -64,7 +64,7 @@ def _command(group: Any, name: str, handler: str, about: str, of_a_feed: bool = 
     parser: Parser = group.add_parser(name, help=about, description=about, allow_abbrev=False)
     parser.set_defaults(handler=handler)
     if of_a_feed:
-        folder = ", or a folder of them" * (name in ("run", "check", "status", "erase", "verify"))
+        folder = ", or a folder of them" * (name in ("run", "check", "status", "erase", "verify", "console"))
         parser.add_argument("contract", metavar="CONTRACT", help=f"the feed's YAML file{folder}")
         parser.add_argument(
             "--lake", default=default_lake(), metavar="DIR_OR_URL", help="default: $SLUICE_LAKE, or ./lake"
@@ -119,6 +119,10 @@ def _takes_files(parser: Parser, with_period: bool = True) -> Parser:
 
 def _selects(parser: Parser, status: str | None = None) -> Parser:
     parser.add_argument("--reason", help="rows that have this reason")
+    parser.add_argument("--column", help="rows in which this column is at fault, or has --value")
+    parser.add_argument("--value", help="as the cell shows; '' is an empty one")
+    parser.add_argument("--of-file", metavar="NAME_OR_ID", help="rows that came in this file")
+    parser.add_argument("--day", type=day, help="rows that entered quarantine on this day, in UTC")
     parser.add_argument("--where", metavar="SQL", help="rows for which this is true")
     if status:
         states = ("open", "redriven", "dismissed", "superseded", "all")
@@ -166,6 +170,7 @@ def _add_stewarding(commands: Any) -> None:
     redrive = _runs(_selects(_command(commands, "redrive", "redrive:redrive", "send corrected rows through again")))
     redrive.add_argument("fixes", nargs="?", metavar="FIXES", help="an edited export")
     redrive.add_argument("--set", nargs="+", action="extend", default=[], metavar="'COLUMN = SQL'")
+    redrive.add_argument("--again", action="store_true", help="also for rows that came back from this very --set")
     redrive.add_argument("--dry-run", action="store_true", help="show what would happen")
     erase = _locks(
         _command(commands, "erase", "erase:erase", "blank a person's values, in one feed or a folder of them")
@@ -180,7 +185,7 @@ def _add_stewarding(commands: Any) -> None:
 def _add_reports(commands: Any) -> None:
     status = _reports(_command(commands, "status", "reports:status", "deliveries, tables and the last runs"))
     status.add_argument(
-        "--check", action="store_true", help="send the alerts that are due; exit 1 if gold is stale or a file is held"
+        "--check", action="store_true", help="send the alerts that are due; exit 1 if the feed needs someone"
     )
     sql = _reveals(_reports(_command(commands, "sql", "reports:sql", "query the feed's tables")))
     sql.add_argument("query", metavar="QUERY")
@@ -193,7 +198,7 @@ def _add_reports(commands: Any) -> None:
     history.add_argument("--limit", type=count, help="default: 50, or all with --html")
     history.add_argument("--html", nargs="?", const="-", metavar="FILE", help="write a page of evidence")
     prove = _reports(_command(group, "prove", "audits:prove", "compare gold before and after a run"))
-    prove.add_argument("run_id", metavar="RUN_ID", help="an id, the start of one, or `last`")
+    prove.add_argument("run_id", metavar="RUN_ID", help="an id, its start, its last 8 digits, or `last`")
     verify = _reports(_command(group, "verify", "audits:verify", "compute the promises again from the tables"))
     verify.add_argument("--engine", choices=("sail", "spark"), help="default: sail")
     trace = _reports(_command(group, "trace", "audits:trace", "from a row back to its files and corrections"))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from sluice.lakehouse.contract.model import digest_of
-from sluice.lakehouse.ledger.alerts import Alert
+from sluice.lakehouse.ledger.alerts import GROWTH, Alert
 from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
 from sluice.lakehouse.ledger.runs import Command, RunLog, Status
 from sluice.lakehouse.run import command_line
@@ -18,7 +18,7 @@ from sluice.pipelines.run.failures import explain
 from sluice.pipelines.run.summary import Summary
 
 _HOUR = timedelta(hours=1)
-_GROWTH, _SET_ASIDE = "quarantine_growth", "set_aside"
+_SET_ASIDE = "set_aside"
 _LISTED = 10
 
 
@@ -31,6 +31,7 @@ def alert_on(
         now = datetime.now(UTC)
         if summary is None:
             yield from _stale(lake, now)
+            yield from _died(lake)
         # From the ledger and not from the summary, so that a run that died before its alert is made up for.
         if summary is None or summary.status is not Status.UNCHANGED:
             ledger = Ledger(lake)
@@ -50,7 +51,7 @@ def alert_on(
 
 def _growth(lake: Lake, ledger: Ledger, known: dict[str, Alert], now: datetime) -> Iterator[Alert]:
     limit, since = lake.contract.alerts.quarantine_growth if lake.contract.alerts else None, now - _HOUR
-    if limit is None or any(name.startswith(_GROWTH) and alert.raised_at > since for name, alert in known.items()):
+    if limit is None or any(name.startswith(GROWTH) and alert.raised_at > since for name, alert in known.items()):
         return
     grown, before, last = 0, dict[str, int](), 0
     for event in (event for event in ledger.events if event.state is State.ACCEPTED):
@@ -60,7 +61,8 @@ def _growth(lake: Lake, ledger: Ledger, known: dict[str, Alert], now: datetime) 
     if grown <= limit:
         return
     from sluice.lakehouse.reader.duckdb_reader import Reader
-    from sluice.quarantine.queries import Selection, by_reason, first_ids
+    from sluice.quarantine.queries import by_reason, first_ids
+    from sluice.quarantine.selection import Selection
 
     # A row is stamped a moment before its run reaches the ledger.
     start = (since - timedelta(minutes=1)).replace(microsecond=0)
@@ -76,7 +78,7 @@ def _growth(lake: Lake, ledger: Ledger, known: dict[str, Alert], now: datetime) 
         f"Export them all: {export}",
     ]
     yield new_alert(
-        f"{_GROWTH}:{last}", f"{lake.contract.feed}: quarantine grew by {counted(grown, 'row')}", "\n".join(lines)
+        f"{GROWTH}:{last}", f"{lake.contract.feed}: quarantine grew by {counted(grown, 'row')}", "\n".join(lines)
     )
 
 
@@ -105,8 +107,8 @@ def _stopped(lake: Lake, summary: Summary, has_a_ledger: bool = True) -> Iterato
     if spec.set_aside and by_files and summary.status is Status.ABORTED and explained >= set(summary.failed_critical):
         return  # The files' own alert says it.
     # It is the same incident until a run ends well.
-    runs = RunLog(lake).runs if has_a_ledger else []
-    last_good = next((run.run_id for run in reversed(runs) if run.status.exit_code == 0), "")
+    loads = [run for run in RunLog(lake).runs if run.command.is_unattended] if has_a_ledger else []
+    last_good = next((run.run_id for run in reversed(loads) if run.status.exit_code == 0), "")
     cause = summary.failed_critical or re.sub(r"[0-9a-fT-]{8,}|\d+", "", summary.message or "")
     body = f"{summary.message}\n\nRun: {summary.run_id}\nProof: {command_line(lake, 'audit prove', summary.run_id)}"
     yield new_alert(
@@ -114,11 +116,17 @@ def _stopped(lake: Lake, summary: Summary, has_a_ledger: bool = True) -> Iterato
     )
 
 
+def _died(lake: Lake) -> Iterator[Alert]:
+    """It could not say so itself."""
+    for run in RunLog(lake).seen_from_outside()[-1:]:
+        if run.died and lake.contract.alerts and lake.contract.alerts.stopped_run:
+            body = f"{run.message}\n\nRun: {run.run_id}\nProof: {command_line(lake, 'audit prove', run.run_id)}"
+            yield new_alert(f"died:{run.run_id}", f"{lake.contract.feed}: {run.command} died", body)
+
+
 def _stale(lake: Lake, now: datetime) -> Iterator[Alert]:
     if (state := freshness(lake, now)) and not state.is_fresh:
         last = f"{state.published.astimezone(state.deadline.tzinfo):%Y-%m-%d %H:%M}" if state.published else "never"
         title = f"{lake.contract.feed}: gold is not fresh by {state.deadline:%H:%M %Z}"
-        body = (
-            f"Gold was due by {state.deadline:%Y-%m-%d %H:%M}. Last published: {last}.\n{command_line(lake, 'status')}"
-        )
+        body = f"Gold was due by {state.deadline:%F %H:%M}. Last new delivery: {last}.\n{command_line(lake, 'status')}"
         yield new_alert(f"stale:{state.deadline:%Y-%m-%d}", title, body)

@@ -1,16 +1,20 @@
 """The state of a feed at a glance, from the ledger alone."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sluice.gold.model import SILVER_VERSION, has_moved_on, last_build, versions_in
-from sluice.lakehouse.ledger.deliveries import Delivery, Ledger, State
-from sluice.lakehouse.ledger.runs import RunLog, RunRecord
+from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, Ledger, State
+from sluice.lakehouse.ledger.runs import RunLog, RunRecord, Status
 from sluice.lakehouse.links import readable_links
+from sluice.lakehouse.run import command_line
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import ABSENT
+from sluice.pipelines.observe import notices
 from sluice.pipelines.observe.freshness import Freshness, freshness
+from sluice.pipelines.observe.notices import Notice, Urgency
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class GoldStatus:
     silver_version: int | None
     is_behind_silver: bool
     is_behind: list[str]  # other inputs that have moved on since
+
+    @property
+    def lags(self) -> bool:
+        return self.is_behind_silver or bool(self.is_behind)
 
 
 @dataclass(frozen=True)
@@ -35,13 +43,57 @@ class FeedStatus:
     set_aside: list[Delivery]
     gold: list[GoldStatus]
     runs: list[RunRecord]  # newest first
+    last_load: RunRecord | None
     freshness: Freshness | None
+    notices: list[Notice]  # alarms first
+
+    @property
+    def urgency(self) -> Urgency | None:
+        return self.notices[0].urgency if self.notices else None
 
 
 def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
-    lake.require_a_run()
-    ledger = Ledger(lake)
-    accepted = ledger.in_state(State.ACCEPTED)
+    runs, ledger = RunLog(lake).seen_from_outside(), Ledger(lake)
+    accepted, gold = ledger.in_state(State.ACCEPTED), _built_tables(lake)
+    load, fresh = notices.last_load(runs, ledger), freshness(lake, datetime.now(UTC))
+    is_running = bool(runs) and runs[-1].status is Status.RUNNING
+    found = [
+        *notices.of_the_contract(lake, runs),
+        *notices.of_the_loads(runs, load),
+        *notices.of_the_deliveries(lake, ledger, is_running),
+        *(notices.of_freshness(fresh) if runs else [_never_run(lake)]),
+        *(() if is_running else _lagging(lake, gold)),
+    ]
+    return FeedStatus(
+        lake.contract.feed,
+        dict(Counter(delivery.state.value for delivery in ledger.deliveries.values())),
+        sum(delivery.rows or 0 for delivery in accepted),
+        sum(delivery.good for delivery in accepted),
+        sum(delivery.quarantined for delivery in accepted),
+        sorted(ledger.deliveries.values(), key=lambda delivery: -delivery.event)[:most],
+        ledger.in_state(*SET_ASIDE),
+        gold,
+        runs[::-1][:most],
+        load,
+        fresh,
+        sorted(found, key=lambda notice: notice.urgency is not Urgency.ALARM),
+    )
+
+
+def _never_run(lake: Lake) -> Notice:
+    command = command_line(lake, "run", *["--period", "PERIOD"] * bool(lake.contract.period))
+    command += "" if lake.contract.origin or lake.contract.links else " --files PATH"
+    return Notice(Urgency.ALARM, f"{lake.root} holds no feed {lake.contract.feed} yet. To start it: {command}")
+
+
+def _lagging(lake: Lake, gold: list[GoldStatus]) -> Iterator[Notice]:
+    if behind := [each for each in gold if each.lags]:
+        inputs = dict.fromkeys(name for e in behind for name in (*["silver"] * e.is_behind_silver, *e.is_behind))
+        said = f"Behind {', '.join(inputs)}: {', '.join(each.table for each in behind)}"
+        yield Notice(Urgency.ATTENTION, f"{said}. To catch up: {command_line(lake, 'gold')}")
+
+
+def _built_tables(lake: Lake) -> list[GoldStatus]:
     gold, links, built = [], readable_links(lake), {table.name: table for table in lake.built_tables}
     for table in lake.built_tables:
         build = last_build(table)
@@ -54,15 +106,4 @@ def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
         moved += (name for name, at in own if name in built and has_moved_on(built[name], at))
         version, at = (table.version, build.at) if build else (None, None)
         gold.append(GoldStatus(table.name, version, rows, at, silver, is_behind, moved))
-    return FeedStatus(
-        lake.contract.feed,
-        dict(Counter(delivery.state.value for delivery in ledger.deliveries.values())),
-        sum(delivery.rows or 0 for delivery in accepted),
-        sum(delivery.good for delivery in accepted),
-        sum(delivery.quarantined for delivery in accepted),
-        sorted(ledger.deliveries.values(), key=lambda delivery: -delivery.event)[:most],
-        ledger.in_state(State.HELD, State.REJECTED),
-        gold,
-        RunLog(lake).runs[::-1][:most],
-        freshness(lake, datetime.now(UTC)),
-    )
+    return gold

@@ -32,6 +32,7 @@ from sluice.pipelines.run.reporter import Reporter
 from sluice.pipelines.run.runner import Work, execute
 from sluice.pipelines.run.summary import Counts, Summary
 from sluice.quarantine import queries
+from sluice.quarantine.selection import Selection
 from sluice.quarantine.table import ID
 
 
@@ -141,11 +142,11 @@ def _would_stop(summary: Summary) -> bool:
 
 def _reasons(reader: Reader, samples: int) -> list[Reason]:
     counts: dict[str, int] = {}
-    for group in queries.by_reason(reader, queries.Selection(status=None)):
+    for group in queries.by_reason(reader, Selection(status=None)):
         counts[group["reason"]] = counts.get(group["reason"], 0) + group["rows"]
 
     def first_rows(reason: str) -> list[dict[str, Any]]:
-        rows = queries.listing(reader, queries.Selection(reason, status=None), samples) if samples else []
+        rows = queries.listing(reader, Selection(reason, status=None), samples) if samples else []
         return [{name: value for name, value in row.items() if name not in (ID, STATUS)} for row in rows]
 
     return [Reason(reason, rows, first_rows(reason)) for reason, rows in counts.items()]

@@ -57,7 +57,7 @@ def execute(
         run = _prepare(contract, command, author, options, reporter, engine)
         lake = run.lake
         holder = f"run {author.run_id} of {author.user} (sluice {command})"
-        with locked(f"{lake.uri}/_lock", holder, options.wait_seconds, reporter.tell) as lock:
+        with locked(lake.lock, holder, options.wait_seconds, reporter.tell) as lock:
             # What was read before the lock may be stale.
             lake = Lake(options.lake, contract, options.neighbours)
             run = replace(run, author=replace(author, confirm=lock.confirm), lake=lake, log=RunLog(lake))
@@ -228,6 +228,9 @@ def _summary(
     run: Run, before: dict[str, int | None], since: tuple[int, int], outcome: Outcome, error: BaseException | None
 ) -> Summary:
     after, changed, movement = _versions(run), run.changed, Movement()
+    if run.period and outcome.stop:  # Its files are judged as a whole, the published ones too.
+        names = dict.fromkeys([*outcome.offered, *(each.delivery for each in changed)])
+        changed = [run.ledger.deliveries[name] for name in names if name in run.ledger.deliveries]
     try:
         movement = movement_since(run.lake, run.ledger, *since)
     except Exception as unread:

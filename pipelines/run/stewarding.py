@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from sluice.bronze.layer import follow_the_columns, read_again
@@ -15,33 +14,27 @@ from sluice.gold.model import models_of
 from sluice.gold.preview import Effect, effects
 from sluice.gold.silver_rows import Silver
 from sluice.lakehouse.errors import SluiceError
-from sluice.lakehouse.gates import COMPUTABLE, MASK, GateResult
+from sluice.lakehouse.gates import COMPUTABLE, MASK, SAME_NAME, GateResult
 from sluice.lakehouse.ledger.arrivals import Arrivals
-from sluice.lakehouse.ledger.deliveries import State
+from sluice.lakehouse.ledger.deliveries import Delivery, State
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
-from sluice.lakehouse.stops import UNTOUCHED, refusal, stopped
-from sluice.lakehouse.tables.data_files import read_parquet, write_files
-from sluice.lakehouse.tables.lake import CORRECTS, DELIVERY, LINE, STATUS, RowStatus
+from sluice.lakehouse.stops import UNTOUCHED, can_be_waived, refusal, stopped
 from sluice.lakehouse.tables.lookups import kept_lookups
-from sluice.lakehouse.tables.pieces import Piece
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.run.layers import gold_layer, silver_layer
 from sluice.pipelines.run.options import require_a_note
-from sluice.quarantine.closed import CLOSED
+from sluice.pipelines.run.tried_corrections import rehearsed
 from sluice.quarantine.corrections import Corrections, land_corrections, make_corrections
 from sluice.quarantine.dismiss import dismiss_rows
 from sluice.quarantine.edits import Edits, assigned, from_file
-from sluice.quarantine.queries import Selection
-from sluice.quarantine.table import layout_of, parse_id
-from sluice.silver.gates.judgement import judge_plan
+from sluice.quarantine.selection import Selection
+from sluice.quarantine.table import ID, layout_of
 from sluice.silver.modes import mode_of
 from sluice.silver.modes.base import Request
 from sluice.silver.plan import make_plan
 from sluice.silver.requests import return_of_a_correction, withdrawal
-from sluice.silver.route.commit import route
-from sluice.silver.tag.rows import TaggedRows
 
 # Edits are made under the lock, from quarantine as it is then.
 EditsOf = Callable[[Run], Edits]
@@ -51,8 +44,10 @@ def edited_file(path: str) -> EditsOf:
     return lambda run: from_file(Reader(run.lake, masked=False), path)
 
 
-def assignments(selection: Selection, sets: Sequence[str], reveal: bool) -> EditsOf:
-    return lambda run: assigned(Reader.for_user(run.lake, "redrive", reveal), selection, sets)
+def assignments(selection: Selection, sets: Sequence[str], reveal: bool, again: bool) -> EditsOf:
+    return lambda run: replace(
+        assigned(Reader.for_user(run.lake, "redrive", reveal), selection, sets), may_compound=again
+    )
 
 
 def redrive(run: Run, edits_of: EditsOf) -> Iterator[Outcome]:
@@ -71,7 +66,7 @@ def _into_bronze(run: Run, edits_of: EditsOf) -> Outcome:
         run.engine.warm()
         corrections = make_corrections(run, edits_of(run))
         tell_what_was_left(run, corrections)
-        trials = _rehearsed(run, corrections).trials if corrections.each and run.lake.built_tables else []
+        trials = rehearsed(run, corrections).trials if corrections.each and run.lake.built_tables else []
         outcome = _stop_if_gold_would(run, trials, "Nothing was changed: the rows stay open.")
         if corrections.each and not outcome.stop:
             land_corrections(run.lake, run.ledger, run.author, corrections)
@@ -109,6 +104,12 @@ def reinstate(run: Run, name: str) -> Iterator[Outcome]:
     ]
     yield silver_layer(run, replace(request, arriving=arriving))
     yield gold_layer(run)
+
+
+def waivers_for(delivery: Delivery) -> list[str]:
+    """The gates that set it aside, if `reinstate` can let it in with a waiver of them."""
+    gates = [gate for gate in delivery.stopped_by if gate != SAME_NAME]
+    return gates if all(map(can_be_waived, gates)) and (delivery.raw or delivery.rows is not None) else []
 
 
 def dismiss(run: Run, reader: Reader, selection: Selection) -> Iterator[Outcome]:
@@ -150,9 +151,15 @@ class Preview:
     passing: int
     still_bad: dict[str, int]  # rows by reason
     cells_changed: int
-    changes: list[dict[str, Any]]  # the first ones: quarantine_id, column, before, after
+    # The first ones, those of bad rows before the others: quarantine_id, column, before, after, still_bad.
+    changes: list[dict[str, Any]]
+    bad_rows: list[dict[str, Any]]  # the first ones, changed or not: quarantine_id, reasons
     gates: list[GateResult]
     gold: list[Effect]
+
+    @property
+    def stops(self) -> list[GateResult]:
+        return [gate for gate in self.gates if gate.stops]
 
 
 def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int = 50) -> Preview:
@@ -161,63 +168,21 @@ def preview(run: Run, edits_of: EditsOf, reveal: bool = False, most_changes: int
         raise SluiceError("The contract's columns changed since the last run. Run the feed once, then try again.")
     corrections = make_corrections(run, edits_of(run))
     tell_what_was_left(run, corrections)
-    changes = corrections.changes.slice(0, most_changes).to_pylist()
+    if not corrections.each:
+        return Preview(0, 0, {}, 0, [], [], [], [])
+    found, every = rehearsed(run, corrections), corrections.changes
+    bad = pc.index_in(every[ID], found.bad_rows[ID])
+    every = every.append_column("still_bad", found.bad_rows["reasons"].take(bad))
+    changes = every.take(pc.sort_indices(bad.is_null())[:most_changes]).to_pylist()
     for change in (change for change in changes if change["column"] in run.contract.sensitive and not reveal):
         change.update(before=change["before"] and MASK, after=change["after"] and MASK)
-    if not corrections.each:
-        return Preview(0, 0, {}, 0, [], [], [])
-
-    found = _rehearsed(run, corrections)
-    gates = [*found.input_gates, *results_of(found.trials)]
-    total, changed = sum(correction.rows.num_rows for correction in corrections.each), corrections.changes.num_rows
     return Preview(
-        total, found.passing, found.still_bad, changed, changes, gates, effects(run.contract, run.engine, found.trials)
+        sum(correction.rows.num_rows for correction in corrections.each),
+        found.passing,
+        dict(Counter(pc.list_flatten(found.bad_rows["reasons"]).to_pylist())),
+        every.num_rows,
+        changes,
+        found.bad_rows.slice(0, most_changes).to_pylist(),
+        [*found.input_gates, *results_of(found.trials)],
+        effects(run.contract, run.engine, found.trials),
     )
-
-
-@dataclass(frozen=True)
-class _Rehearsed:
-    passing: int
-    still_bad: dict[str, int]
-    input_gates: list[GateResult]
-    trials: list[Trial]
-
-
-def _rehearsed(run: Run, corrections: Corrections) -> _Rehearsed:
-    """They are tagged and routed as a run would do it, into scratch files."""
-    judgement, lake = judge_plan(_tagged_outside_bronze(run, corrections), verdicts_if_stopped=True), run.lake
-    routed, own = route(run, judgement, scratch := run.scratch()), {each.delivery.delivery for each in corrections.each}
-    still_bad = Counter[str]()
-    for verdicts in (read_parquet(file) for name in own for file in judgement.verdicts.get(name, ())):
-        still_bad.update(pc.list_flatten(verdicts["reasons"]).to_pylist())
-    stored = set(lake.quarantine.files())
-    before = {name: set(files) for name, files in lake.silver.files_by_partition().items()}
-    anew = [
-        e
-        for e in routed.tagged
-        if e.delivery in own or set(routed.silver.get(e.delivery, ())) != before.get(e.delivery, set())
-    ]
-    good = [file for each in anew for file in routed.silver.get(each.delivery, ())]
-    bad = [
-        Piece(name or "", f"{lake.quarantine.uri if file in stored else scratch}/{file.path}")
-        for name, files in routed.quarantine.items()
-        for file in files
-    ]
-    silver = Silver(run, {each.delivery for each in anew}, anew, good, scratch, bad)
-    trials = try_tables(run, models_of(run), silver)
-    gates = [result for results in judgement.gates.values() for result in results]
-    return _Rehearsed(sum(file.rows for file in good if file.partition in own), dict(still_bad), gates, trials)
-
-
-def _tagged_outside_bronze(run: Run, corrections: Corrections) -> TaggedRows:
-    layout, pieces = replace(run.lake.bronze_layout, uri=run.scratch()), {}
-    originals: list[tuple[str, int]] = []
-    for correction in corrections.each:
-        name = correction.delivery.delivery
-        pieces[name] = [
-            Piece(name, f"{layout.uri}/{file.path}") for file in write_files(layout, name, [correction.rows])
-        ]
-        originals += filter(None, map(parse_id, correction.rows[CORRECTS].to_pylist()))
-    closing = [{DELIVERY: delivery, LINE: line, STATUS: RowStatus.REDRIVEN.value} for delivery, line in originals]
-    plan = make_plan(run, Request([each.delivery for each in corrections.each]))
-    return TaggedRows(run, plan, pieces, [pa.Table.from_pylist(closing, CLOSED)])

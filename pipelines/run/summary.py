@@ -117,4 +117,5 @@ def _together(named: dict[str, Summary]) -> Summary:
 
 def delivery_json(delivery: Delivery) -> dict[str, Any]:
     names = ("delivery", "path", "state", "period", "parent", "rows", "good", "quarantined", "cause")
-    return {name: getattr(delivery, name) for name in names}
+    found = {name: getattr(delivery, name) for name in names}
+    return found | ({"cause": "It was left out of this run."} if delivery.leaving and delivery.period else {})

@@ -5,7 +5,7 @@ import re
 import secrets
 import socket
 
-from flask import Flask, abort, redirect, request, session, url_for
+from flask import Flask, abort, request, session
 from werkzeug.wrappers import Response
 
 _HEADERS = {
@@ -34,7 +34,8 @@ def guard(app: Flask, token: str, host: str, port: int) -> None:
             return None
         if request.method == "GET" and _same(request.args.get("token", ""), token):
             session.setdefault("csrf", secrets.token_urlsafe(32))
-            return redirect(url_for("pages.health"), 303)
+            # A redirect would still count as the other site's, if the address was a link there, and get no cookie.
+            return Response(status=200, headers={"Refresh": "0; url=/"}, mimetype="text/html")
         if "csrf" not in session:
             abort(403, "Open the address that `sluice console` printed. It holds a key, which is new at each start.")
         if request.method not in ("GET", "HEAD") and not _is_from_our_page():

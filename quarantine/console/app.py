@@ -8,21 +8,25 @@ from sluice.lakehouse.errors import SluiceError
 from sluice.pipelines.run.failures import explain
 from sluice.quarantine.console import wording
 from sluice.quarantine.console.access import guard
-from sluice.quarantine.console.feed import Busy, Feed
-from sluice.quarantine.console.pages import pages
+from sluice.quarantine.console.pages import feeds, files, health, queue, tables, timeline  # noqa: F401
+from sluice.quarantine.console.served import Busy, Served
+from sluice.quarantine.console.visit import pages
 
 
-def create_app(feed: Feed, token: str, host: str, port: int) -> Flask:
+def create_app(served: Served, token: str, host: str, port: int) -> Flask:
     app = Flask(__name__)
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters.update(wording.FILTERS)
+    app.jinja_env.globals["is_a_project"] = served.is_a_project
     guard(app, token, host, port)
-    app.register_blueprint(pages)
+    app.register_blueprint(pages, url_prefix="/feeds/<feed>" if served.is_a_project else None)
+    if served.is_a_project:
+        app.add_url_rule("/", view_func=feeds.feeds)
     app.register_error_handler(Exception, _problem)
 
     @app.before_request
-    def hand_over_the_feed() -> None:
-        g.feed = feed
+    def hand_over() -> None:
+        g.served = served
 
     return app
 

@@ -1,16 +1,18 @@
 """What a browser may send."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.tables.lake import RowStatus
-from sluice.quarantine.queries import Selection
+from sluice.quarantine.selection import Selection
 from sluice.quarantine.table import parse_id
 
 Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
+Day = Annotated[date | None, BeforeValidator(lambda given: given or None)]
 
 
 def _an_id(text: str) -> str:
@@ -23,19 +25,38 @@ class Form(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Filter(Form):
+class Query(Form):
+    @property
+    def query(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class Filter(Query):
     reason: Trimmed = ""
     status: Literal["open", "redriven", "dismissed", "superseded", "all"] = "open"
+    column: str = ""
+    value: str = ""
+    empty: bool = False
+    file: str = ""
+    day: Day = None
     where: Trimmed = ""
 
     @property
     def selection(self) -> Selection:
         status = None if self.status == "all" else RowStatus(self.status)
-        return Selection(self.reason or None, self.where or None, status)
+        cell = {"column": self.column or None, "value": self.value or ("" if self.empty else None)}
+        return Selection(
+            self.reason or None, self.where or None, status, None, None, **cell, file=self.file or None, day=self.day
+        )
 
-    @property
-    def query(self) -> dict[str, Any]:
-        return self.model_dump(exclude_defaults=True)
+
+class TableFilter(Query):
+    first: Day = None
+    last: Day = None
+    column: str = ""
+    value: Trimmed = ""
+    where: Trimmed = ""
+    measure: str = ""  # for the chart
 
 
 class Paging(Form):
@@ -68,11 +89,19 @@ class Order(Form):
     # The ticked rows, or else all that the filter matches.
     ids: list[Annotated[str, AfterValidator(_an_id)]] = []
     filter: Filter | None = None
-    matching: int = 0  # how many that was when the steward looked
+    seen: str = ""  # the digest of those when the steward looked
     cells: dict[str, dict[str, Trimmed]] = {}  # by id, then column: only those that were edited
     sets: list[Assignment] = []
     note: Trimmed = ""
     reveal: bool = False
+
+
+class Decision(Form):
+    """About a file that is set aside."""
+
+    action: Literal["waive", "withdraw", "adds", "replaces"]
+    seen: int  # its last event when the steward looked
+    note: Trimmed = ""
 
 
 Parsed = TypeVar("Parsed", bound=Form)

@@ -3,23 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sluice.lakehouse.contract.model import Contract
+from sluice.lakehouse.contract.model import Contract, SameName
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.gates import MASK
+from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Delivery, Ledger
 from sluice.lakehouse.ledger.runs import Command
 from sluice.lakehouse.outcome import Outcome
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.run import stewarding
+from sluice.pipelines.run.options import Options
 from sluice.pipelines.run.reporter import Reporter
-from sluice.pipelines.run.runner import execute, rehearsal
+from sluice.pipelines.run.runner import Work, execute, rehearsal
 from sluice.pipelines.run.summary import Summary
 from sluice.quarantine import queries
-from sluice.quarantine.console.feed import Feed
-from sluice.quarantine.console.forms import Order
+from sluice.quarantine.console.forms import Decision, Order
+from sluice.quarantine.console.served import Served
 from sluice.quarantine.edits import Edits, assigned
-from sluice.quarantine.queries import Selection
+from sluice.quarantine.selection import Selection
+
+Done = tuple[Summary, list[str]]  # with what was told on the way
 
 
 class _Notes(Reporter):
@@ -32,40 +36,58 @@ class _Notes(Reporter):
             self.told.append(message)
 
 
-def preview(feed: Feed, contract: Contract, order: Order) -> tuple[stewarding.Preview, list[str]]:
+def preview(served: Served, contract: Contract, order: Order) -> tuple[stewarding.Preview, list[str]]:
     _check(contract, order)
     notes = _Notes()
-    with feed.one_job() as engine, rehearsal(contract, feed.options, notes, engine) as run:
+    with served.one_job() as engine, rehearsal(contract, served.options_for(contract), notes, engine) as run:
         return stewarding.preview(run, lambda run: _edits(run, order), order.reveal), notes.told
 
 
-def redrive(feed: Feed, contract: Contract, order: Order) -> tuple[Summary, list[str]]:
+def redrive(served: Served, contract: Contract, order: Order) -> Done:
     _check(contract, order)
-    options, notes = replace(feed.options, note=_note(order)), _Notes()
-
-    def work(run: Run) -> Iterator[Outcome]:
-        return stewarding.redrive(run, lambda run: _edits(run, order))
-
-    with feed.one_job() as engine:
-        return execute(contract, Command.REDRIVE, work, options, notes, engine), notes.told
+    options = replace(served.options_for(contract), note=order.note)
+    return _done(
+        served, contract, Command.REDRIVE, lambda run: stewarding.redrive(run, lambda run: _edits(run, order)), options
+    )
 
 
-def dismiss(feed: Feed, contract: Contract, order: Order) -> tuple[Summary, list[str]]:
+def dismiss(served: Served, contract: Contract, order: Order) -> Done:
     _check(contract, order)
-    options, notes = replace(feed.options, note=_note(order), lookups=None), _Notes()
 
     def work(run: Run) -> Iterator[Outcome]:
         reader = Reader.for_user(run.lake, "console dismiss", order.reveal)
         return stewarding.dismiss(run, reader, _chosen(reader, order))
 
-    with feed.one_job() as engine:
-        return execute(contract, Command.DISMISS, work, options, notes, engine), notes.told
+    options = replace(served.options_for(contract), note=order.note, lookups=None)
+    return _done(served, contract, Command.DISMISS, work, options)
 
 
-def _note(order: Order) -> str:
-    if not order.note:
+def decide(served: Served, contract: Contract, name: str, decision: Decision) -> Done:
+    def as_it_was_seen(ledger: Ledger) -> Delivery:
+        file = ledger.deliveries.get(name)
+        if not file or file.state not in SET_ASIDE or file.event != decision.seen:
+            raise SluiceError("Something has happened to this file since the page was read. Look at it again.")
+        return file
+
+    def work(run: Run) -> Iterator[Outcome]:
+        as_it_was_seen(run.ledger)
+        return (stewarding.withdraw if decision.action == "withdraw" else stewarding.reinstate)(run, name)
+
+    file = as_it_was_seen(Ledger(served.lake_of(contract)))
+    options = replace(served.options_for(contract), note=decision.note)
+    if decision.action == "waive":
+        options = replace(options, waive=stewarding.waivers_for(file))
+    elif decision.action != "withdraw":
+        options = replace(options, same_name=SameName(decision.action), waive=stewarding.waivers_for(file))
+    return _done(served, contract, Command.WITHDRAW, work, options)
+
+
+def _done(served: Served, contract: Contract, command: Command, work: Work, options: Options) -> Done:
+    if not options.note:
         raise SluiceError("This is recorded with its reason. Write a note.")
-    return order.note
+    notes = _Notes()
+    with served.one_job() as engine:
+        return execute(contract, command, work, options, notes, engine), notes.told
 
 
 def _check(contract: Contract, order: Order) -> None:
@@ -88,10 +110,11 @@ def _chosen(reader: Reader, order: Order) -> Selection:
     if not order.filter:
         return Selection(ids=tuple(order.ids))
     selection = order.filter.selection
-    if (found := queries.count(reader, selection)) != order.matching:
+    found, digest = queries.count_and_digest(reader, selection)
+    if digest != order.seen:
         raise SluiceError(
-            f"The filter now matches {counted(found, 'row')}, and matched {order.matching:,} when the page was read. "
-            "Reload it, and look again."
+            f"The filter now matches {counted(found, 'row')}, and they are not those that it matched when the page was "
+            "read. Nothing was changed. Reload it, and look again."
         )
     return selection
 
@@ -109,4 +132,5 @@ def _edits(run: Run, order: Order) -> Edits:
             if column not in cells:
                 cells[column] = [None] * len(bulk.ids)
             cells[column][position] = text
-    return Edits(bulk.ids, cells)
+    # The steward has seen these very rows.
+    return Edits(bulk.ids, cells, formulas=bulk.formulas, may_compound=True)

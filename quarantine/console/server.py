@@ -11,21 +11,21 @@ from sluice.lakehouse.errors import SluiceError
 from sluice.pipelines.cli.terminal import Terminal
 from sluice.quarantine.console.access import is_loopback
 from sluice.quarantine.console.app import create_app
-from sluice.quarantine.console.feed import Feed
+from sluice.quarantine.console.served import Served
 
 _MAX_PORT = 65535
 
 
-def serve(feed: Feed, host: str, port: int) -> None:
+def serve(served: Served, host: str, port: int) -> None:
     """Until SIGTERM or Ctrl-C."""
-    name, terminal, token = feed.open().contract.feed, Terminal(), secrets.token_urlsafe(32)
+    terminal, token = Terminal(), secrets.token_urlsafe(32)
     listener = _listen(host, port)
     address, port = listener.getsockname()[:2]
     # Its warnings are about its own queue and threads, which are no concern of a steward's.
     logging.getLogger("waitress").setLevel(logging.ERROR)
     # Past these sizes waitress would spool a page or a form, and so row values, to a temporary file.
     server = create_server(
-        create_app(feed, token, host, port),
+        create_app(served, token, host, port),
         sockets=[listener],
         ident="sluice",
         inbuf_overflow=2**25,
@@ -34,14 +34,14 @@ def serve(feed: Feed, host: str, port: int) -> None:
     )
     if not is_loopback(address):
         terminal.tell("warning: Other machines can reach this console, over plain HTTP. An SSH tunnel is safer.")
-    terminal.tell(f"The console of {name} is at this address, which holds its key. Stop it with Ctrl-C.")
+    terminal.tell(f"The console of {served.place} is at this address, which holds its key. Stop it with Ctrl-C.")
     with contextlib.suppress(KeyboardInterrupt):
         print(f"http://{_in_a_url(host)}:{port}/?token={token}", flush=True)
         server.run()
     listener.close()
-    if feed.is_busy:
+    if served.is_busy:
         terminal.tell("Waiting for the job at work to end.")
-    feed.close()
+    served.close()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -12,6 +12,7 @@ _ON_A_PAGE = {
     "Run again later, or wait longer with --wait.": "Try again when it has ended.",
     "Add --reveal to": "Reveal the sensitive values to",
     "--reveal must": "A reveal must",
+    "Give an id from `sluice audit history`.": "Choose one under Runs.",
 }
 
 
@@ -33,10 +34,16 @@ def ago(time: datetime) -> str:
     return "just now"
 
 
-def file_name(path: str) -> str:
-    return path.rpartition("/")[2]
+def table_name(name: str) -> str:
+    return name.removeprefix("gold/")
+
+
+def brief(figure: int) -> str:
+    """For an axis."""
+    power = min((len(str(abs(figure))) - 1) // 3, 4)
+    return f"{figure / 1000**power:g}{' kMBT'[power]}".strip()
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (on_a_page, moment, ago, counted, file_name, shown)
+    function.__name__: function for function in (on_a_page, moment, ago, counted, table_name, brief, shown)
 }

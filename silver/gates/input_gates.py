@@ -9,7 +9,7 @@ from typing import Any
 from sluice.lakehouse.contract.model import DELETED, TAG_COLUMNS, Contract, Gate
 from sluice.lakehouse.engines.queries import RowsFailed, measure, totals
 from sluice.lakehouse.gates import GateResult
-from sluice.lakehouse.reader.dialect import as_duckdb
+from sluice.lakehouse.reader.dialect import as_duckdb, parsed
 from sluice.lakehouse.run import Run
 from sluice.lakehouse.sql.amendments import Meaning
 from sluice.lakehouse.sql.marks import Marks
@@ -119,20 +119,24 @@ def _advised(run: Run, group: Group, gate: Gate, result: GateResult) -> GateResu
         period = ["--period", group.name] if group.members[0].period else []
         command = run.command_line("check", *period, "--files", *dict.fromkeys(member.where for member in files))
     else:
-        command = run.query_line(_offending_rows(run, group, gate))
+        command = run.query_line(*_offending_rows(run, group, gate, result))
     return replace(result, advice="\n".join([*lines, f"See the rows: {command}"]))
 
 
-def _offending_rows(run: Run, group: Group, gate: Gate) -> str:
-    names = (f'"{member.delivery}"' for member in group.members)
-    rows = f"select * from bronze where {is_in(DELIVERY, names)}"
-    text = bind_period(gate.text.strip(), run.period_named(group.members[0].period))
+def _offending_rows(run: Run, group: Group, gate: Gate, result: GateResult) -> tuple[str, str]:
+    """A query for those that the gate points at, and one for all of the group's."""
+    from sqlglot import exp
+
+    rows = f"select * from bronze where {is_in(DELIVERY, (literal(each.delivery) for each in group.members))}"
+    text, narrowing = bind_period(gate.text.strip(), run.period_named(group.members[0].period)), ""
+    counts = list(tree.find_all(exp.CountIf)) if (tree := parsed(text)) else []
     if gate.lookup:
-        rows += (
-            f" and ({text}) not in (select {', '.join(run.contract.all_lookups[gate.lookup].keys)} from {gate.lookup})"
-        )
+        keys = ", ".join(run.contract.all_lookups[gate.lookup].keys)
+        narrowing = f" and ({text}) not in (select {keys} from {gate.lookup})"
     elif extreme := re.fullmatch(r"(min|max)\((\w+)\)", text, re.IGNORECASE):
-        rows += f" order by {extreme[2]} {'desc' if extreme[1].lower() == 'max' else 'asc'} nulls last"
-    elif counted := re.fullmatch(r"count_if(\(.*?\))(\s*/\s*count\(\*\))?", text, re.IGNORECASE | re.DOTALL):
-        rows += f" and {counted[1]}"
-    return as_duckdb(rows)
+        narrowing = f" order by {extreme[2]} {'desc' if extreme[1].lower() == 'max' else 'asc'} nulls last"
+    elif len(counts) == 1:
+        is_a_number = isinstance(result.observed, int | float | Decimal)
+        are_too_few = gate.min is not None and (result.observed < gate.min if is_a_number else gate.max is None)
+        narrowing = f" and ({counts[0].this.sql('spark')}){' is not true' * are_too_few}"
+    return as_duckdb(rows + narrowing), as_duckdb(rows)

@@ -170,3 +170,20 @@ def test_compaction_changes_no_row_and_makes_no_work_for_the_next_run(payments, 
     assert len(DeltaTable(payments.root / "silver").file_uris()) == 1 and payments.rows("silver") == rows
     assert payments.run().status == "unchanged"
     payments("audit verify")
+
+
+def test_a_version_of_gold_names_the_files_and_waivers_of_earlier_layers(payments):
+    payments.land("1.csv", payments_csv(("a", 1, 1)))
+    payments.run()
+    payments.land("2.csv", payments_csv(("", 1, 1)))
+    payments.land("3.csv", payments_csv(("b", 1, 1)))
+    payments("bronze", "--files", payments.landing)
+    payments("silver", "--waive", "input.key_present", "--note", "why")
+    run_id = payments("gold").summary["run_id"]
+    [version] = payments("audit history", "--table", "gold", "--limit", 1, "--json").json
+    assert sorted(path[-5:] for path in version["files"]) == ["2.csv", "3.csv"]
+    assert (version["command"], version["waived"]) == ("gold", ["input.key_present"])
+    page = payments("audit history", "--table", "gold", "--limit", 1, "--html").out
+    assert "filtered. It lists only the newest 1 version of gold" in page
+    assert "is filtered" not in payments("audit history", "--html").out
+    assert run_id in payments("audit prove", run_id[-8:]).out

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.errors import SluiceError
+from sluice.lakehouse.ledger.names import short_paths
 from sluice.lakehouse.tables.lake import Lake
+from sluice.lakehouse.wording import first_of
 from sluice.pipelines.cli.terminal import Terminal, as_table, harmless, print_json
 
 
@@ -22,7 +24,7 @@ def history(arguments: Namespace) -> int:
     if arguments.html:
         from sluice.pipelines.audit.evidence import evidence_page
 
-        page = evidence_page(lake, versions)
+        page = evidence_page(lake, versions, arguments.table, arguments.limit)
         if arguments.html == "-":
             print(page.encode("ascii", "xmlcharrefreplace").decode())
         else:
@@ -32,6 +34,7 @@ def history(arguments: Namespace) -> int:
         print_json(list(map(asdict, versions)))
     else:
         has_erased = any(each.erased_by for each in versions)
+        names = short_paths(path for each in versions for path in each.files)
         rows = [
             {
                 **{name: getattr(each, name) for name in ("table", "version")},
@@ -39,7 +42,7 @@ def history(arguments: Namespace) -> int:
                 "run": each.run_id or (each.operation if each.is_upkeep else "MADE BY NO RUN"),
                 **{name: getattr(each, name) for name in ("command", "user", "gates_passed", "gates_failed", "waived")},
                 "contract": (each.contract or "")[:8],
-                "files": [Path(path).name for path in each.files[:3]] + ["..."] * (len(each.files) > 3),
+                "files": first_of([names[path] for path in each.files], 3),
                 **({"unreadable": each.erased_by and f"erased by {each.erased_by}"} if has_erased else {}),
             }
             for each in versions

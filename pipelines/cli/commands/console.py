@@ -10,8 +10,8 @@ from sluice.pipelines.cli.commands.running import options_of
 def console(arguments: Namespace) -> int:
     if not (find_spec("flask") and find_spec("waitress")):
         raise SluiceError("The console is an extra. Add it from Sluice's folder with: pip install '.[console]'")
-    from sluice.quarantine.console.feed import Feed
+    from sluice.quarantine.console.served import Served
     from sluice.quarantine.console.server import serve
 
-    serve(Feed(arguments.contract, options_of(arguments)), arguments.host, arguments.port)
+    serve(Served(arguments.contract, options_of(arguments)), arguments.host, arguments.port)
     return 0

@@ -11,8 +11,9 @@ from sluice.lakehouse.ledger.identity import current_user, new_run_id
 from sluice.lakehouse.ledger.runs import RunRecord
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.tables.table import Author
-from sluice.lakehouse.wording import counted, first_of
+from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.terminal import Terminal, as_json, as_table, print_json
+from sluice.pipelines.observe.notices import Urgency
 from sluice.pipelines.observe.status import FeedStatus, feed_status
 from sluice.pipelines.run.project import is_a_project, load_project
 from sluice.pipelines.run.summary import delivery_json
@@ -21,34 +22,36 @@ from sluice.pipelines.run.summary import delivery_json
 def status(arguments: Namespace) -> int:
     if is_a_project(arguments.contract):
         return _status_of_a_project(arguments)
-    state, is_wanting = _looked_at(Lake(arguments.lake, load_contract(arguments.contract)), arguments.check)
+    lake = Lake(arguments.lake, load_contract(arguments.contract))
+    lake.require_a_run()
+    state = _looked_at(lake, arguments.check)
     if arguments.json:
         print_json(_as_json(state))
     else:
         _print(state)
-    return int(is_wanting)
+    return int(arguments.check and state.urgency is Urgency.ALARM)
 
 
-def _looked_at(lake: Lake, is_checked: bool) -> tuple[FeedStatus, bool]:
-    """With whether it fails the check."""
+def _looked_at(lake: Lake, is_checked: bool, prefix: str = "") -> FeedStatus:
     if is_checked and lake.contract.alerts:
         from sluice.pipelines.observe.incidents import alert_on
 
         alert_on(lake, Author(new_run_id(), current_user()), None, None, Terminal().tell)
     state = feed_status(lake)
-    held = [each.label for each in state.set_aside if not each.parent]
-    if is_checked and held:
-        Terminal().tell(f"error: {counted(len(held), 'file')} held or rejected: {', '.join(first_of(held))}.")
-    return state, is_checked and bool(held or (state.freshness and not state.freshness.is_fresh))
+    for notice in state.notices:
+        level = "error" if is_checked and notice.urgency is Urgency.ALARM else "warning"
+        Terminal().tell(f"{level}: {prefix}{notice.text}" + (f" (run {notice.run_id})" if notice.run_id else ""))
+    return state
 
 
 def _status_of_a_project(arguments: Namespace) -> int:
     project = load_project(arguments.contract)
     lakes = [Lake(arguments.lake, contract) for contract in project.contracts]
-    found = {lake.contract.feed: _looked_at(lake, arguments.check) for lake in lakes if lake.runs.snapshot()}
+    started = {lake.contract.feed: lake for lake in lakes if lake.runs.snapshot()}
+    found = {name: _looked_at(lake, arguments.check, f"{name}: ") for name, lake in started.items()}
     if not found:
         raise SluiceError(f"{lakes[0].root} holds none of these feeds yet. Check --lake, or run them first.")
-    states = {each.feed: found[each.feed][0] if each.feed in found else None for each in project.contracts}
+    states = {each.feed: found.get(each.feed) for each in project.contracts}
     if arguments.json:
         print_json({"feeds": {name: state and _as_json(state) for name, state in states.items()}})
     else:
@@ -59,16 +62,16 @@ def _status_of_a_project(arguments: Namespace) -> int:
         )
     if project.problems:
         raise SluiceError("\n".join(project.problems))
-    return int(any(is_wanting for _, is_wanting in found.values()) or (arguments.check and len(found) < len(lakes)))
+    return int(arguments.check and any(not state or state.urgency is Urgency.ALARM for state in states.values()))
 
 
 def _at_a_glance(state: FeedStatus | None) -> dict[str, Any]:
     return {
-        "last_run": state.runs[0].status if state else "none",
+        "last_run": (state.last_load or state.runs[0]).ending if state else "none",
         "good": state and state.good,
         "quarantined": state and state.quarantined,
         "set_aside": state and len(state.set_aside),
-        "behind": [each.table for each in (state.gold if state else ()) if each.is_behind_silver or each.is_behind],
+        "behind": [each.table for each in (state.gold if state else ()) if each.lags],
         "fresh": state and state.freshness and state.freshness.is_fresh,
     }
 
@@ -83,6 +86,7 @@ def _as_json(state: FeedStatus) -> dict[str, Any]:
         "gold": list(map(asdict, state.gold)),
         "runs": [{**_run_row(run), "message": run.message} for run in state.runs],
         "freshness": state.freshness and {**asdict(state.freshness), "is_fresh": state.freshness.is_fresh},
+        "notices": list(map(asdict, state.notices)),
     }
 
 
@@ -107,7 +111,7 @@ def _print(state: FeedStatus) -> None:
     if state.set_aside:
         aside = [{"delivery": each.delivery, "file": each.label, "cause": each.cause} for each in state.set_aside[-20:]]
         print(f"\nSet aside:\n{as_table(aside)}")
-    print(f"\nLast runs:\n{as_table(list(map(_run_row, state.runs)))}")
+    print(f"\nLast runs:\n{as_table([_run_row(run) | {'status': run.ending} for run in state.runs])}")
 
 
 def sql(arguments: Namespace) -> int:

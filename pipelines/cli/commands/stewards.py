@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.errors import SluiceError
@@ -14,11 +15,15 @@ from sluice.lakehouse.tables.lake import Lake, RowStatus
 from sluice.lakehouse.wording import counted
 from sluice.pipelines.cli.terminal import Terminal, as_table, print_json
 from sluice.quarantine import queries
+from sluice.quarantine.selection import Selection
 
 
-def selection_of(arguments: Namespace) -> queries.Selection:
+def selection_of(arguments: Namespace) -> Selection:
     status = getattr(arguments, "status", "open")
-    return queries.Selection(arguments.reason, arguments.where, None if status == "all" else RowStatus(status))
+    cell = {"column": arguments.column or None, "value": arguments.value}
+    origin = {"file": arguments.of_file or None, "day": arguments.day}
+    state = None if status == "all" else RowStatus(status)
+    return Selection(arguments.reason or None, arguments.where or None, state, **cell, **origin)
 
 
 def _reader(arguments: Namespace, command: str) -> Reader:
@@ -28,14 +33,17 @@ def _reader(arguments: Namespace, command: str) -> Reader:
 def summary(arguments: Namespace) -> int:
     reader, selection = _reader(arguments, "quarantine summary"), selection_of(arguments)
     rows, reasons = queries.count(reader, selection), queries.by_reason(reader, selection)
+    values = queries.by_value(reader, replace(selection, status=selection.status or RowStatus.OPEN), 10)
     set_aside = [
         {"delivery": each.delivery, "file": each.label, "state": each.state, "cause": each.cause}
         for each in Ledger(reader.lake).in_state(State.HELD, State.REJECTED)
     ]
     if arguments.json:
-        print_json({"rows": rows, "reasons": reasons, "set_aside": set_aside})
+        print_json({"rows": rows, "reasons": reasons, "values": values, "set_aside": set_aside})
     else:
         print(f"{counted(rows, 'row')} in quarantine. A row counts under each of its reasons.\n\n{as_table(reasons)}")
+        if values:
+            print(f"\nThe commonest values at fault:\n{as_table(values)}")
         print(f"\nSet aside:\n{as_table(set_aside)}" if set_aside else "\nNo file is set aside.")
     return 0
 
@@ -71,8 +79,8 @@ def dismiss(arguments: Namespace) -> int:
     from sluice.pipelines.run.options import require_a_note
 
     require_a_note(arguments.note)
-    if not arguments.reason and not arguments.where:
-        raise SluiceError("Say which rows with --reason or --where. For all open rows, use --where true.")
+    if not selection_of(arguments).is_narrowed:
+        raise SluiceError("Say which rows, such as with --reason or --where. For all open rows, use --where true.")
 
     def work(run: Run) -> Iterator[Outcome]:
         reader = Reader.for_user(run.lake, "quarantine dismiss", arguments.reveal)

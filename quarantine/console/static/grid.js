@@ -15,6 +15,13 @@ export function editedCells() {
   return cells;
 }
 
+export function markStillBad(reasons) {
+  for (const row of rows) {
+    row.classList.toggle("still-bad", reasons.has(row.dataset.id));
+    row.querySelector(".why").dataset.after = reasons.get(row.dataset.id) ?? "";
+  }
+}
+
 const announce = () => table.dispatchEvent(new Event("change", { bubbles: true }));
 
 function shown(text) {
@@ -67,6 +74,21 @@ function edit(cell) {
   editor.select();
 }
 
+// A range from a spreadsheet fills as many cells. One whose text holds line breaks or tabs comes in quotes.
+function onPaste(event) {
+  const start = document.activeElement;
+  const text = event.clipboardData.getData("text/plain").replace(/\r?\n$/, "");
+  if (!start.matches("td[data-column]") || !text) return;
+  event.preventDefault();
+  let [row, at] = [start.parentElement, start.cellIndex];
+  for (const [, quoted, plain, end] of text.matchAll(/(?:"((?:[^"]|"")*)"|([^\t\r\n]*))(\t|\r\n?|\n|$)/g)) {
+    const cell = row?.cells[at];
+    if (cell?.dataset.column) write(cell, quoted?.replaceAll('""', '"') ?? plain);
+    if (!end) break;
+    [row, at] = end === "\t" ? [row, at + 1] : [row?.nextElementSibling, start.cellIndex];
+  }
+}
+
 function onKey(event) {
   const cell = event.target.closest("td");
   if (event.target.matches("textarea") || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -78,7 +100,7 @@ function onKey(event) {
     ArrowDown: () => row.nextElementSibling?.cells[cell.cellIndex].focus(),
     Home: () => row.cells[0].focus(),
     End: () => row.lastElementChild.focus(),
-    Enter: () => edit(cell),
+    Enter: () => (cell.querySelector("a") ? cell.querySelector("a").click() : edit(cell)),
     F2: () => edit(cell),
     Escape: () => undo(cell),
     Delete: () => cell.dataset.column && write(cell, ""),
@@ -103,6 +125,7 @@ if (table) {
     current.tabIndex = 0;
   });
   body.addEventListener("keydown", onKey);
+  document.addEventListener("paste", onPaste);
   body.addEventListener("click", (event) => {
     const cell = event.target.closest("td");
     if (cell) edit(cell);

@@ -1,6 +1,6 @@
 // Sends a steward's order, and shows the answer. The server renders and escapes every answer.
 
-import { editedCells, tickedIds } from "./grid.js";
+import { editedCells, markStillBad, tickedIds } from "./grid.js";
 
 const byId = (id) => document.getElementById(id);
 const [form, dialog, answer, sets] = ["order", "dialog", "answer", "sets"].map(byId);
@@ -12,7 +12,7 @@ function order() {
   return {
     ids: isTicked ? tickedIds() : [],
     filter: isTicked ? null : JSON.parse(form.dataset.filter),
-    matching: Number(form.dataset.matching),
+    seen: form.dataset.seen,
     cells: editedCells(),
     sets: [...sets.children]
       .map((set) => ({ column: set.querySelector("select").value, sql: set.querySelector("input").value }))
@@ -41,6 +41,8 @@ async function send(url) {
     fragment.innerHTML = await response.text();
     if (!fragment.content.querySelector("[data-close]")) throw new Error("Not an answer of the console's");
     isDone = Boolean(fragment.content.querySelector("[data-done]"));
+    const bad = [...fragment.content.querySelectorAll("[data-still-bad]")];
+    markStillBad(new Map(bad.map((each) => [each.dataset.stillBad, each.textContent])));
     show(fragment.content);
   } catch {
     show(template("unreachable"));
@@ -49,19 +51,26 @@ async function send(url) {
   }
 }
 
-function onSubmit(event) {
-  event.preventDefault();
-  const { ids, filter, matching } = order();
-  const count = filter ? matching : ids.length;
-  if (event.submitter !== byId("dismiss") || !count) return send(event.submitter.formAction);
-  const question = template("confirmation");
+function ask(id, count) {
+  const question = template(id);
   question.querySelector("[data-count]").textContent = `${count.toLocaleString("en")} row${count === 1 ? "" : "s"}`;
   show(question);
+}
+
+function onSubmit(event) {
+  event.preventDefault();
+  const { ids, filter, cells } = order();
+  const count = filter ? Number(form.dataset.matching) : ids.length;
+  const unticked = filter ? 0 : Object.keys(cells).filter((id) => !ids.includes(id)).length;
+  if (event.submitter === byId("dismiss") && count) return ask("confirmation", count);
+  if (event.submitter === byId("redrive") && count && unticked) return ask("left-out", unticked);
+  send(event.submitter.formAction);
 }
 
 function onAnswer({ target }) {
   if (target.matches("[data-close]")) dialog.close();
   if (target.matches("[data-confirm]")) send(byId("dismiss").formAction);
+  if (target.matches("[data-anyway]")) send(byId("redrive").formAction);
   if (target.matches("[data-redrive]")) {
     dialog.close();
     form.requestSubmit(byId("redrive")); // It asks for the note, if there is none.
@@ -81,6 +90,11 @@ if (form) {
   answer.addEventListener("click", onAnswer);
   dialog.addEventListener("cancel", (event) => isWorking && event.preventDefault());
   dialog.addEventListener("close", () => isDone && location.reload());
-  byId("rows").addEventListener("change", () => (byId("ticked").textContent = `${tickedIds().length} ticked`));
-  addEventListener("beforeunload", (event) => !isDone && Object.keys(editedCells()).length && event.preventDefault());
+  byId("rows").addEventListener("change", ({ target }) => {
+    byId("ticked").textContent = `${tickedIds().length} ticked`;
+    // Whoever ticks a row by hand does not mean all that match.
+    if (target.checked) form.elements.scope.value = "ticked";
+  });
+  const hasWork = () => Object.keys(editedCells()).length || tickedIds().length;
+  addEventListener("beforeunload", (event) => !isDone && hasWork() && event.preventDefault());
 }

@@ -1,10 +1,8 @@
 """The console over HTTP, on real tables."""
 
-import contextlib
 import json
 import re
 import socket
-import subprocess
 import sys
 import urllib.error
 import urllib.request
@@ -18,71 +16,9 @@ from sluice.lakehouse.contract.loading import load_contract
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.storage.lock import locked
 from sluice.lakehouse.tables.lake import Lake
-from sluice.pipelines.run.options import Options
-from sluice.quarantine.console import chart
-from sluice.quarantine.console.app import create_app
-from sluice.quarantine.console.feed import Feed as Served
-from tests.feeds import PAYMENTS, SLUICE, Feed, payments_csv, process, revenue
-
-TOKEN, CARD, SCRIPT = "the-token", "4111222233334444", "<script>document.title='ran'</script>"
-AWKWARD = "  two\r\nlines "
-RECORDS = [
-    {"transaction_id": "good", "amount": "10.00"},
-    {"transaction_id": "007", "amount": "ERROR", "customer_id": AWKWARD, "card_number": CARD},
-    {"transaction_id": "refund", "amount": "-4.00", "customer_id": SCRIPT},
-]
-
-
-def deliver(feed):
-    feed.land("day.jsonl", "".join(json.dumps({**each, "paid_at": "2024-03-01T12:00:00Z"}) + "\n" for each in RECORDS))
-    feed.run()
-    return feed
-
-
-@contextlib.contextmanager
-def serving(feed):
-    """The real command. Gives its process, and the address that it printed."""
-    command = [SLUICE, *feed.arguments("console", "--port", 0)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().strip()
-            assert url, server.stderr.read()
-            yield server, url
-        finally:
-            server.kill()
-
-
-def client_of(feed, host="127.0.0.1"):
-    return create_app(Served(str(feed.contract), Options(str(feed.lake))), TOKEN, host, 8321).test_client()
-
-
-def words(node):
-    return " ".join(node.get_text().split())
-
-
-class Steward:
-    def __init__(self, feed):
-        self.feed, self.client = feed, client_of(feed)
-        self.client.get(f"/?token={TOKEN}")
-        with self.client.session_transaction() as session:
-            self.csrf = session["csrf"]
-
-    def get(self, path, expect=200, **query):
-        response = self.client.get(path, query_string=query or None)
-        assert response.status_code == expect, response.text
-        return BeautifulSoup(response.text, "html.parser")
-
-    def rows(self, **query):
-        return self.get("/quarantine", **query).select("tr[data-id]")
-
-    def id_of(self, key):
-        (row,) = self.rows(where=f"transaction_id = '{key}'")
-        return row["data-id"]
-
-    def send(self, action, expect=200, **order):
-        response = self.client.post(f"/quarantine/{action}", json=order, headers={"X-CSRF-Token": self.csrf})
-        assert response.status_code == expect, response.text
-        return words(BeautifulSoup(response.text, "html.parser"))
+from sluice.quarantine.console import growth
+from tests.feeds import PAYMENTS, Feed, payments_csv, process, revenue
+from tests.quarantine.console.steward import AWKWARD, CARD, SCRIPT, TOKEN, Steward, client_of, deliver, serving, words
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +45,7 @@ def test_nothing_is_shown_without_the_token(unchanging, path):
 def test_the_token_is_exchanged_for_a_cookie(unchanging):
     client = client_of(unchanging.feed)
     response = client.get(f"/?token={TOKEN}")
-    assert (response.status_code, response.location) == (303, "/")
+    assert (response.status_code, response.headers["Refresh"]) == (200, "0; url=/")
     cookie = response.headers["Set-Cookie"]
     assert "HttpOnly" in cookie and "SameSite=Strict" in cookie and TOKEN not in cookie
     page = client.get("/")
@@ -121,14 +57,14 @@ def test_the_token_is_exchanged_for_a_cookie(unchanging):
 @pytest.mark.parametrize(
     ("listens_on", "named", "code"),
     [
-        ("127.0.0.1", "localhost:9000", 303),
-        ("127.0.0.1", "[::1]:8321", 303),
+        ("127.0.0.1", "localhost:9000", 200),
+        ("127.0.0.1", "[::1]:8321", 200),
         ("127.0.0.1", "other.example:8321", 400),
         ("127.0.0.1", "127.0.0.1.other.example", 400),
         ("127.0.0.1", "192.0.2.1", 400),
-        ("0.0.0.0", "192.0.2.1:8321", 303),
+        ("0.0.0.0", "192.0.2.1:8321", 200),
         ("0.0.0.0", "other.example", 400),
-        ("stewards.example", "Stewards.example:8321", 303),
+        ("stewards.example", "Stewards.example:8321", 200),
     ],
 )
 def test_the_host_header_is_checked(unchanging, listens_on, named, code):
@@ -148,7 +84,7 @@ def test_health_shows_the_flow_the_chart_and_what_was_set_aside(unchanging):
     assert [words(tile) for tile in page.select(".tile strong")][1:] == ["Aborted", "2 rows", "1 file"]
     assert page.select_one(".flow")["aria-label"] == "3 rows in bronze: 1 in silver and 2 in quarantine"
     assert "other.csv" in words(page.select_one("#set-aside"))
-    for span in chart.SPANS:
+    for span in growth.SPANS:
         drawing = unchanging.get("/", span=span).select_one(".chart")
         bars = {words(bar).partition(", ")[2] for bar in drawing.select("rect")}
         assert bars == {"invalid_value:amount: 1", "amount_not_positive: 1"}
@@ -161,13 +97,13 @@ def test_rows_move_back_through_the_chart_and_out_of_it(unchanging):
 
     def totals(span, hours_later):
         return [
-            bar.total for bar in chart.growth(reader, chart.SPANS[span], entered + timedelta(hours=hours_later)).bars
+            bar.total for bar in growth.growth(reader, growth.SPANS[span], entered + timedelta(hours=hours_later)).bars
         ]
 
     assert totals("hours", 47) == [2] + [0] * 47
     assert totals("hours", 48) == [0] * 48
     assert totals("days", 48) == [0] * 27 + [2, 0, 0]
-    assert chart.growth(reader, chart.SPANS["days"], datetime.now(UTC)).ticks[-1] > 100
+    assert growth.growth(reader, growth.SPANS["days"], datetime.now(UTC)).ticks[-1] > 100
 
 
 def test_a_stopped_run_shows_its_gate_and_its_proof(unchanging):
@@ -299,7 +235,7 @@ def test_a_bulk_edit_covers_every_page_and_yields_to_an_edit_in_place(payments):
     assert len(steward.rows(**shown)) == 50
     cells = {steward.id_of("t3"): {"amount": "1000"}, steward.id_of("t4"): {"amount": "still bad"}}
     sets = [{"column": "amount", "sql": "-amount"}, {"column": "currency", "sql": "'EUR'"}]
-    said = steward.send("redrive", filter=shown, matching=120, sets=sets, cells=cells, note="Signs were flipped")
+    said = steward.send("redrive", **steward.all_that_match(**shown), sets=sets, cells=cells, note="Signs were flipped")
     assert "119 rows reached silver" in said and "1 row returned to quarantine" in said
     assert revenue(payments) == {1: "1118.00"} and set(payments.column("silver", "currency")) == {"EUR"}
     assert len(steward.rows()) == 2
@@ -307,11 +243,12 @@ def test_a_bulk_edit_covers_every_page_and_yields_to_an_edit_in_place(payments):
 
 def test_rows_that_came_after_the_steward_looked_are_not_dismissed(steward):
     shown = {"reason": "amount_not_positive"}
+    seen = steward.all_that_match(**shown)
     steward.feed.land("late.csv", payments_csv(("late", -1, 2)))
     steward.feed.run()
-    assert "now matches 2 rows" in steward.send("dismiss", 409, filter=shown, matching=1, note="Refunds")
+    assert "now matches 2 rows" in steward.send("dismiss", 409, **seen, note="Refunds")
     assert len(steward.rows()) == 3
-    assert "Dismissed 2 rows" in steward.send("dismiss", filter=shown, matching=2, note="Refunds")
+    assert "Dismissed 2 rows" in steward.send("dismiss", **steward.all_that_match(**shown), note="Refunds")
     assert steward.feed.rows("quarantine", "status", "_note") == [*[("dismissed", "Refunds")] * 2, ("open", None)]
 
 
@@ -346,7 +283,7 @@ def test_one_job_works_at_a_time_and_sigterm_lets_it_end(payments):
         queue = url.partition("?")[0] + "quarantine"
         browser.open(url).close()
         form = BeautifulSoup(browser.open(queue).read(), "html.parser").select_one("#order")
-        order = {"filter": {}, "matching": 2, "sets": [{"column": "amount", "sql": "1"}], "note": "why"}
+        order = {"filter": {}, "seen": form["data-seen"], "sets": [{"column": "amount", "sql": "1"}], "note": "why"}
         headers = {"Content-Type": "application/json", "X-CSRF-Token": form["data-csrf"]}
 
         def redrive():
@@ -368,8 +305,7 @@ def test_one_job_works_at_a_time_and_sigterm_lets_it_end(payments):
     assert "Traceback" not in printed and CARD not in printed and "ERROR" not in printed
 
 
-def test_a_console_that_cannot_start_says_why(unchanging, payments):
-    assert "holds no feed payments yet" in payments("console", expect=1).err
+def test_a_console_that_cannot_start_says_why(unchanging):
     assert "up to 65535" in unchanging.feed("console", "--port", 70000, expect=1).err
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "already in use" in unchanging.feed("console", "--port", taken.getsockname()[1], expect=1).err

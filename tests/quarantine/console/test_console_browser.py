@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.feeds import revenue
-from tests.quarantine.console.test_console import AWKWARD, CARD, SCRIPT, deliver, serving
+from tests.quarantine.console.steward import AWKWARD, CARD, SCRIPT, deliver, serving
 
 pytestmark = pytest.mark.services
 expect.set_options(timeout=30_000)
@@ -29,6 +29,7 @@ def page(browser, payments):
         page.on("pageerror", lambda error: problems.append(error.message))
         page.on("console", lambda message: "Security Policy" in message.text and problems.append(message.text))
         page.goto(url)
+        page.get_by_role("link", name="Work the queue").wait_for()
         yield page
     assert not problems
 
@@ -147,3 +148,100 @@ def test_reveal_set_in_bulk_and_dismiss(page, payments):
     expect(page.get_by_role("dialog")).to_contain_text("Dismissed 1 row.")
     page.keyboard.press("Escape")
     expect(page.get_by_text("No row is waiting")).to_be_visible()
+
+
+def test_a_paste_fills_cells_and_a_preview_marks_the_row_that_is_still_bad(page, payments):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("link", name="Work the queue").click()
+    page.evaluate("text => navigator.clipboard.writeText(text)", '2.50\t"E""U"\r\n-1\tUSD\r\n')
+    tab_to(page, cell(page, "007", "amount"))
+    page.keyboard.press("Control+V")
+    expect(page.locator(".edited")).to_have_text(["2.50", 'E"U', "-1", "USD"])
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_role("button", name="Back to the rows").click()
+    expect(page.locator("#rows .still-bad")).to_contain_text("refund")
+
+
+def test_edits_and_ticks_are_not_lost_without_a_warning(page, payments):
+    page.goto(f"{page.url}quarantine?size=1")
+    warnings = []
+    page.on("dialog", lambda dialog: (warnings.append(dialog.type), dialog.dismiss()))
+    page.get_by_label("Tick every row").check()
+    page.get_by_role("link", name="Next").click(no_wait_after=True)
+    expect(page.get_by_label("1 ticked")).to_be_checked()
+    assert warnings == ["beforeunload"]
+
+    page.get_by_label("Tick every row").uncheck()
+    page.get_by_role("link", name="Quarantine", exact=True).click()
+    for key in ("007", "refund"):
+        cell(page, key, "amount").click()
+        page.keyboard.type("2\n")
+    page.locator("tr[data-id] [type=checkbox]").last.uncheck()
+    page.get_by_label("Note").fill("why")
+    page.get_by_role("button", name="Re-drive").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Leave out the edits of 1 row?")
+    assert revenue(payments) == {1: "10.00"}
+    page.get_by_role("button", name="Re-drive without them").click()
+    expect(page.get_by_role("dialog")).to_contain_text("1 row reached silver")
+    assert revenue(payments) == {1: "12.00"}
+
+
+def test_the_address_works_as_a_link_on_another_site(browser, payments):
+    with serving(payments) as (_, url), browser.new_context() as context:
+        page = context.new_page()
+        page.route(
+            "http://localhost/chat",
+            lambda route: route.fulfill(body=f'<a href="{url}">it</a>', content_type="text/html"),
+        )
+        page.goto("http://localhost/chat")
+        page.get_by_role("link").click()
+        expect(page.get_by_role("heading")).to_have_text("This feed has not run yet")
+        assert "token" not in page.url
+
+
+# The words that lie on two lines although a line has room for them, and the chart's labels that are small or overlap.
+_UNREADABLE = """() => {
+  const found = [], walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  for (let node; (node = walker.nextNode()); ) for (const word of node.data.matchAll(/(?<!\\S)[A-Za-z_]{2,25}(?!\\S)/g)) {
+    const range = new Range();
+    range.setStart(node, word.index), range.setEnd(node, word.index + word[0].length);
+    if (new Set([...range.getClientRects()].map((each) => each.top)).size > 1) found.push(word[0]);
+  }
+  const labels = [...document.querySelectorAll("svg text")].map((each) => [each.textContent, each.getBoundingClientRect()]);
+  for (const [text, box] of labels.filter(([, box]) => box.width)) {
+    const meets = ([, b]) => b !== box && b.left < box.right && box.left < b.right && b.top < box.bottom && box.top < b.bottom;
+    if (box.height < 12 || box.left < 0 || box.right > innerWidth || labels.some(meets)) found.push(text);
+  }
+  return document.documentElement.scrollWidth > innerWidth ? [...found, "the page is too wide"] : found;
+}"""
+
+
+def test_every_page_can_be_read_on_a_phone(page, payments):
+    payments.land(
+        "a-file-with-a-rather-long-name-from-the-vendor.csv", "transaction_id,amount,paid_at\n,1,2024-03-01\n"
+    )
+    payments.run(expect=2)
+    page.set_viewport_size({"width": 390, "height": 800})
+    home = page.url
+    page.reload()
+    links = {each.get_attribute("href") for each in page.locator("a[href^='/']").all()}
+    for link in sorted({*links, "/keys?key=007", "/quarantine?status=all"}):
+        page.goto(home + link[1:])
+        assert page.evaluate(_UNREADABLE) == [], link
+
+
+def test_the_evidence_keeps_every_column_on_a4(browser, payments):
+    payments.land(f"{'vendor_exports_' * 5}/1.csv", "transaction_id,amount,paid_at\n,1,2024-03-01\n")
+    payments.run(expect=2)
+    deliver(payments)
+    with browser.new_context(viewport={"width": 718, "height": 1000}) as context:  # A4, less margins of 1 cm
+        page = context.new_page()
+        page.emulate_media(media="print")
+        page.set_content(payments("audit history", "--html").out)
+        expect(page.get_by_role("columnheader", name="Expected").first).to_be_visible()
+        assert (
+            page.evaluate(
+                "Math.max(...[...document.querySelectorAll('th, td')].map(e => e.getBoundingClientRect().right))"
+            )
+            <= 718
+        )

@@ -13,6 +13,24 @@ class Reason:
     columns: list[str]
 
 
+def possible_reasons(contract: Contract) -> list[str]:
+    """`invalid_value` stands for that of every column."""
+    of_keys = [MISSING_KEY, MISSING_SEQUENCE, CONFLICT] if contract.changes else ["duplicate_key"]
+    steps = [step.reason for step in contract.steps]
+    return [
+        *contract.rules,
+        "invalid_value",
+        "malformed_record",
+        *steps,
+        *([*of_keys, "duplicate_row"] * bool(contract.key)),
+    ]
+
+
+def reasons_about(contract: Contract, column: str) -> list[str]:
+    names = [*possible_reasons(contract), f"invalid_value:{column}"]
+    return [name for name in names if column in reason_named(contract, name).columns]
+
+
 def reason_named(contract: Contract, name: str) -> Reason:
     kind, _, path = name.partition(":")
     column = path.partition(".")[0]
