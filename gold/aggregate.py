@@ -59,6 +59,9 @@ def _called(contract: Contract, gold: GoldModel, inputs: Tables) -> DataFrame:
             rows: DataFrame = gold.function(inputs["silver"], lookups)
         except Exception as error:
             own = [each for each in traceback.extract_tb(error.__traceback__)[1:] if opened_files.is_own(each.filename)]
+            if isinstance(error, TypeError) and not (error.__traceback__ and error.__traceback__.tb_next):
+                place = contract.place("gold", gold.name, "function")
+                raise SluiceError(f"{place}: It must take two arguments, silver and lookups.") from None
             if isinstance(error, SluiceError | MemoryError) or is_engine_error(error) or not own:
                 raise
             # Its text may quote a row.

@@ -55,7 +55,10 @@ def seeing_raw_text(reader: Reader, where: str) -> str:
         if isinstance(node, exp.Like | exp.ILike):
             column.replace(exp.var(cell_sql(reader, stored_name(name))))
         else:
-            tests = (cell_is_sql(contract, name, e.name) if e.is_string else column.eq(e).sql("duckdb") for e in others)
+            tests = (
+                cell_is_sql(contract, name, e.name) if isinstance(e, exp.Literal) else column.eq(e).sql("duckdb")
+                for e in others
+            )
             node = exp.var(f"({'not ' * isinstance(node, exp.NEQ)}({' or '.join(tests)}))")
         changed.append(node)
         return node

@@ -8,6 +8,7 @@ import contextlib
 import csv
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -253,6 +254,14 @@ class _Reader:
                 parsed[first_line + index] = cells
             after, end = index + count, max(end, offset + size)
             regular[index:after] = False
+        # Among rows that are narrower, a spare empty cell may be the last one, pushed along by an unquoted separator.
+        widths = Counter(map(len, parsed.values())) + Counter({len(self._names): int(regular.sum())})
+        usual = max([len(self._names), *(width for width in widths if widths[width] == max(widths.values()))])
+        for number in [number for number, cells in parsed.items() if len(cells) > usual]:
+            offset = start + int(offsets[number - first_line])
+            size = (_record(self._text, offset, delimiter, escape) or ([], 0, 0))[2]
+            malformed[number] = self._text[offset : offset + size].decode().rstrip("\n")
+            del parsed[number]
         rows = _numbered(self._parse(text_bytes(lines.filter(regular))), np.flatnonzero(regular) + first_line)
         rows = pa.concat_tables([rows, self._irregular_rows(parsed, malformed)]).sort_by("line")
         return rows, end, first_line + max(len(lines), after)

@@ -67,7 +67,9 @@ def trace_row(lake: Lake, values: list[str]) -> list[dict[str, Any]]:
         step = {"row": name, "is_in": place, "line": row[LINE], "corrects": row[CORRECTS]}
         closure = {told: bad.get(name, {}).get(column) for told, column in _CLOSURE.items()}
         steps.append(step | about(ledger, row[DELIVERY]) | closure)
-    return sorted(steps, key=lambda step: (step["arrived_at"], step["line"]))
+    return sorted(
+        steps, key=lambda step: (step["arrived_at"], ledger.deliveries[step["delivery"]].arrival, step["line"])
+    )
 
 
 def _with_a_derived_key(lake: Lake, values: list[str]) -> list[str]:

@@ -199,3 +199,11 @@ def test_values_from_the_path_fill_columns_and_tell_equal_files_apart(tmp_path):
     assert feed.run().status == "unchanged"
     (feed.landing / "store=c/other.csv").rename(feed.landing / "store=c/stock_2024-03-04.parquet.csv")
     assert feed.run().counts == (1, 1, 0)
+
+
+@pytest.mark.parametrize("ending", ["", ","])
+def test_a_separator_that_pushes_an_empty_last_cell_along_does_not_shift_the_row(tmp_path, ending):
+    feed = Feed(tmp_path, "feed: f\ncolumns: {id: string, amount: 'decimal(9,2)', note: string}\n")
+    feed.land("1.csv", "id,amount,note\n" + "".join(f"{row}{ending}\n" for row in ("a,5,x", "b,1,234.50,", "c,7,")))
+    feed.run()
+    assert feed.column("silver", "id") == ["a", "c"] and feed.column("quarantine", "reason") == ["malformed_record"]

@@ -18,7 +18,7 @@ from tests.engines.twins import assert_same_tables, twin
 from tests.erasure.search import found_under
 from tests.feeds import SLUICE, Feed, process
 from tests.promises.crashing import LONG
-from tests.promises.test_crashes import check_every_commit_point
+from tests.promises.test_crashes import check_commit_points
 
 pytestmark = pytest.mark.services
 JARS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "sluice-ci/kafka"
@@ -160,7 +160,7 @@ def test_an_erasure_reaches_the_stored_messages(broker, tmp_path):
 def test_a_run_survives_a_crash_at_any_commit_and_spark_reads_the_same(broker, tmp_path):
     feed = broker.feed(tmp_path, partitions=2)
     broker.send(feed, events(1, -2, 4, 8, 16, 32))
-    assert check_every_commit_point(feed, ("run",)) >= 16
+    assert check_commit_points(feed, ("run",)) >= 16
     process(SLUICE, *(on_spark := twin(feed, "spark")).arguments("run", "--engine", "spark"))
     assert_same_tables(feed, on_spark)
 

@@ -22,6 +22,8 @@ from tests.engines.twins import assert_same_tables, twin
 from tests.erasure.search import found_in
 from tests.erasure.shop import ANN, ERASE, HEAD, VALUES, busy_shop
 from tests.feeds import PAYMENTS, SLUICE, Feed, payments_csv, process
+from tests.promises.crashing import crash_at
+from tests.quarantine.console.steward import Steward, work_a_day
 
 pytestmark = pytest.mark.services
 KEYS = {"accessKey": "test-key", "secretKey": "test-secret"}
@@ -227,3 +229,17 @@ def test_a_lease_that_was_put_but_answered_with_an_error_is_ours(s3, monkeypatch
             lock.confirm()
         proxy.shutdown()
     assert failed == [200]
+
+
+def test_the_console_serves_a_lake_on_s3(s3, payments):
+    assert work_a_day(on_s3(payments)) == "12.50"
+
+
+def test_a_run_on_s3_has_died_once_its_lease_is_free(s3, payments):
+    remote = on_s3(payments)
+    remote.land("1.csv", payments_csv(("a", 1, 1)))
+    with crash_at(3):
+        remote.run()
+    with locked(f"{remote.lake}/payments/_lock", "the run", 0):
+        assert Steward(remote).tiles()[1] == "Running"
+    assert Steward(remote).tiles()[1] == "Died"

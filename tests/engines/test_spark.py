@@ -17,6 +17,7 @@ from tests.feeds import SLUICE, Feed, Project, payments_csv, process, sluice
 from tests.pipelines.test_projects import shop, shop_by_duckdb
 from tests.pipelines.test_real_files import YELLOW
 from tests.promises.crashing import LONG
+from tests.quarantine.console.steward import work_a_day
 
 pytestmark = pytest.mark.spark
 SPARK, NOTE = ("--engine", "spark"), ("--note", "why")
@@ -192,3 +193,8 @@ def test_the_shop_layer_by_layer_equals_sail_and_an_independent_query(tmp_path):
         assert_same_tables(one, other)
     assert sorted(on_spark["refunds"].rows("gold/net_revenue")) == sorted(shop_by_duckdb(tmp_path / "landing"))
     on_sail["refunds"]("audit verify", *SPARK)
+
+
+def test_the_console_does_its_jobs_on_spark(payments):
+    assert work_a_day(payments, "spark") == "12.50"
+    assert payments.sql("select distinct engine from runs where command <> 'run'") == [("spark",)]

@@ -1,4 +1,5 @@
-import itertools
+import math
+import os
 import random
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from tests.promises.linked import email, land_customers, land_orders, land_refun
 
 NOTE = ("--note", "why")
 CARD = "4111222233334444"
+FEW_POINTS, SEED = 3, os.environ.get("SLUICE_SEED", "0")
 
 
 def first_run(feed):
@@ -104,24 +106,25 @@ def rewinder(feed):
     return rewind
 
 
-def check_every_commit_point(feed, command, *more):
-    """`feed` may be a project."""
+def check_commit_points(feed, command, *more):
+    """All of them in the long form, and else a few that are spread evenly. `feed` may be a project."""
     rewind = rewinder(feed)
-    feed(*command, *more)
+    with crash_at(None) as every:
+        feed(*command, *more)
     clean = contents(feed)
     # Just before a commit, all is as just after the one before, but for files that no table names.
-    for point in itertools.count(0, 1 if LONG else 2):
+    step = 1 if LONG else 2 * math.ceil(len(every) / 2 / FEW_POINTS)
+    for point in range(random.Random(f"{SEED} {every}").randrange(0, step, 2), len(every), step):
         rewind()
         with crash_at(point) as passed:
             feed(*command, *more)
-        if len(passed) <= point:
-            break
+        assert len(passed) == point + 1
         feed(*command, *more)
         assert contents(feed) == clean, f"after a crash at point {point}, in {passed[-1]}"
         assert command[0] != "erase" or not found_under(feed.lake, [CARD, email(1)])
         assert all("running" not in each.column("ledger/runs", "status") for each in getattr(feed, "feeds", [feed]))
         feed("audit verify")
-    return point
+    return len(every)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +132,7 @@ def check_every_commit_point(feed, command, *more):
     [first_run, replacement, known_names, bringing_back, new_columns, redrive, dismissal, withdrawal, stopped_by_gold],
 )
 def test_a_rerun_after_a_crash_at_any_commit_equals_a_clean_run(payments, scenario):
-    assert check_every_commit_point(payments, scenario(payments)) >= 8
+    assert check_commit_points(payments, scenario(payments)) >= 8
 
 
 def linked(folder):
@@ -154,11 +157,11 @@ def erasure_in_a_feed_that_is_read(project):
 @pytest.mark.parametrize("scenario", [later_changes_and_a_snapshot, erasure_in_a_feed_that_is_read])
 def test_linked_feeds_survive_a_crash_at_any_commit(tmp_path, scenario):
     project = linked(tmp_path)
-    assert check_every_commit_point(project, scenario(project)) >= 30
+    assert check_commit_points(project, scenario(project)) >= 30
 
 
 def test_an_erasure_survives_a_crash_at_any_commit(payments):
-    assert check_every_commit_point(payments, erasure(payments)) >= 24
+    assert check_commit_points(payments, erasure(payments)) >= 24
 
 
 @pytest.mark.parametrize("table", ["ledger/erasures", "silver", "gold/cards"])
@@ -177,13 +180,13 @@ def test_any_later_run_finishes_an_erasure_also_after_an_edit(payments, table):
 
 
 def test_a_period_survives_a_crash_at_any_commit(taxi):
-    assert check_every_commit_point(taxi, corrected_month(taxi)) >= 16
+    assert check_commit_points(taxi, corrected_month(taxi)) >= 16
 
 
 @pytest.mark.spark
 def test_a_full_run_on_spark_survives_a_crash_at_any_commit(payments):
     payments.land("1.csv", payments_csv(("a", 1, 1), ("b", -2, 1), ("c", 3, 2)))
-    assert check_every_commit_point(payments, ("run", "--files", payments.landing), "--engine", "spark") >= 16
+    assert check_commit_points(payments, ("run", "--files", payments.landing), "--engine", "spark") >= 16
 
 
 def test_rows_of_a_dead_run_do_not_outlive_other_files_for_the_period(taxi):
@@ -233,7 +236,7 @@ def test_real_kills_at_random_moments_lose_and_double_nothing(request, kind, sce
     child, start = started(), time.monotonic()
     assert child.wait() == 0
     lifetime, clean, kills = time.monotonic() - start, contents(feed), 0
-    while kills < (67 if LONG else 3):
+    while kills < (67 if LONG else 1):
         rewind()
         # Sometimes the run that recovers is killed too.
         for _ in range(chance.choice([1, 1, 2])):

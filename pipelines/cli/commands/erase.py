@@ -14,6 +14,7 @@ from sluice.lakehouse.erasure.erased import Erased
 from sluice.lakehouse.erasure.fingerprints import ERASED
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.ledger.contracts import kept_contracts
+from sluice.lakehouse.ledger.erasures import Erasures
 from sluice.lakehouse.ledger.identity import new_run_id
 from sluice.lakehouse.ledger.runs import Command, Status
 from sluice.lakehouse.outcome import Outcome
@@ -54,6 +55,13 @@ def erase(arguments: Namespace) -> int:
     shares, start = _shares(contracts, is_one, given, options, terminal)
     engine, codes = choose_engine(options.engine, uses_s3=Lake(options.lake, contracts[0]).is_remote), []
     with engine.kept_running():
+        for share in shares if len(shares) > 1 and not arguments.dry_run else ():
+            # Any run finishes one that was cut short. Until then, nothing can be tried.
+            if Erasures(Lake(options.lake, share.contract)).unfinished:
+                summary = execute(share.contract, Command.ERASE, lambda _: [], share.options, terminal, engine)
+                if summary.exit_code:
+                    report(summary, terminal)
+                    return summary.exit_code
         # An erasure cannot be undone, so with several feeds all gates are passed before the first is erased.
         if arguments.dry_run or len(shares) > 1:
             tried = list(rehearse(shares, start, engine, terminal if arguments.dry_run else Reporter()))

@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 from sluice.pipelines.run.options import Options
 from sluice.quarantine.console.app import create_app
 from sluice.quarantine.console.served import Served
-from tests.feeds import SLUICE
+from tests.feeds import SLUICE, payments_csv
 
 TOKEN, CARD, SCRIPT = "the-token", "4111222233334444", "<script>document.title='ran'</script>"
 AWKWARD = "  two\r\nlines "
@@ -100,3 +100,21 @@ class Steward:
         response = self.client.post(f"{self.base}/quarantine/{action}", json=order, headers={"X-CSRF-Token": self.csrf})
         assert response.status_code == expect, response.text
         return BeautifulSoup(response.text, "html.parser")
+
+
+def work_a_day(feed, engine=None):
+    """Every page, and every kind of job. Gives the total revenue as the page shows it."""
+    deliver(feed).land("keyless.csv", payments_csv(("", 1, 1)))
+    feed.run(expect=2)
+    steward = Steward(feed, engine)
+    row = steward.id_of("007")
+    order = {"ids": [row], "cells": {row: {"amount": "2.50"}}, "note": "why"}
+    assert "1 of 1 row would pass" in steward.send("preview", **order)
+    assert "1 row reached silver" in steward.send("redrive", **order)
+    assert "1 row went to quarantine" in steward.decide(steward.file_set_aside(), "waive")
+    assert "Dismissed 2 rows" in steward.send("dismiss", **steward.all_that_match(), note="why")
+    assert steward.tiles() == ["Fresh", "Published", "0 rows", "0 files"]
+    for path in (f"/quarantine/{row}", "/keys?key=007", "/gold/daily_revenue/download"):
+        assert "2.50" in steward.get(path).text
+    assert "left gold unchanged" in words(steward.get("/runs/last"))
+    return words(steward.get("/gold/daily_revenue").select(".totals dd")[-1])

@@ -202,14 +202,17 @@ def test_the_address_works_as_a_link_on_another_site(browser, payments):
 # The words that lie on two lines although a line has room for them, and the chart's labels that are small or overlap.
 _UNREADABLE = """() => {
   const found = [], walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
-  for (let node; (node = walker.nextNode()); ) for (const word of node.data.matchAll(/(?<!\\S)[A-Za-z_]{2,25}(?!\\S)/g)) {
+  for (let node; (node = walker.nextNode()); )
+  for (const word of node.data.matchAll(/(?<!\\S)[A-Za-z_]{2,25}(?!\\S)/g)) {
     const range = new Range();
     range.setStart(node, word.index), range.setEnd(node, word.index + word[0].length);
     if (new Set([...range.getClientRects()].map((each) => each.top)).size > 1) found.push(word[0]);
   }
-  const labels = [...document.querySelectorAll("svg text")].map((each) => [each.textContent, each.getBoundingClientRect()]);
+  const texts = [...document.querySelectorAll("svg text")];
+  const labels = texts.map((each) => [each.textContent, each.getBoundingClientRect()]);
   for (const [text, box] of labels.filter(([, box]) => box.width)) {
-    const meets = ([, b]) => b !== box && b.left < box.right && box.left < b.right && b.top < box.bottom && box.top < b.bottom;
+    const meets = ([, b]) =>
+      b !== box && b.left < box.right && box.left < b.right && b.top < box.bottom && box.top < b.bottom;
     if (box.height < 12 || box.left < 0 || box.right > innerWidth || labels.some(meets)) found.push(text);
   }
   return document.documentElement.scrollWidth > innerWidth ? [...found, "the page is too wide"] : found;

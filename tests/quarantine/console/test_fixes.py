@@ -127,7 +127,7 @@ def test_a_closed_row_tells_who_when_why_and_what_it_became(payments):
     steward.send("dismiss", ids=[refund], note="A refund")
     user = payments.column("ledger/runs", "user")[0]
     closed = [words(row.select_one(".closed")) for row in steward.rows(status="all")]
-    assert closed == [f"{user}, just nowFrom the invoice What it became", f"{user}, just nowA refund"]
+    assert closed == [f"{user}, just nowFrom the invoiceWhat it became", f"{user}, just nowA refund"]
     first, second = steward.get(f"/quarantine/{mended}").select("#arrivals li")
     assert "ERROR" in words(first) and f"Closed by {user}" in words(first)
     assert words(second.select_one(".changed")) == "amount2.50" and "in silver" in words(second)

@@ -70,7 +70,7 @@ def test_a_stopped_load_shows_until_it_is_made_good(payments):
 
 def test_a_killed_run_has_died(tmp_path):
     (tmp_path / "slow.py").write_text(
-        "import pathlib, time\ndef build(tables):\n    pathlib.Path(__file__).with_name('reached').touch()\n"
+        "import pathlib, time\ndef build(silver, lookups):\n    pathlib.Path(__file__).with_name('reached').touch()\n"
         "    time.sleep(600)\n"
     )
     feed = Feed(tmp_path, "feed: f\ncolumns: {id: int}\ngold: {g: {function: 'slow:build'}}\nalerts: {}\n")

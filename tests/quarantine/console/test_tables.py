@@ -48,19 +48,20 @@ def sales(tmp_path_factory):
 @pytest.mark.parametrize(
     ("query", "totals", "bars"),
     [
-        ({}, "Rows4 Total sales5 Total revenue15.25", {"01": "7.25", "03": "-8.00", "04": "16.00"}),
-        ({"first": "2024-03-02", "last": "2024-03-03"}, "Rows1 Total sales1 Total revenue-8.00", {"03": "-8.00"}),
+        ({}, ["4", "5", "15.25"], {"01": "7.25", "03": "-8.00", "04": "16.00"}),
+        ({"first": "2024-03-02", "last": "2024-03-03"}, ["1", "1", "-8.00"], {"03": "-8.00"}),
         (
             {"column": "shop", "value": "north", "measure": "sales"},
-            "Rows2 Total sales3 Total revenue-4.75",
+            ["2", "3", "-4.75"],
             {"01": "2", "03": "1"},
         ),
-        ({"where": "revenue > 10", "first": ""}, "Rows1 Total sales1 Total revenue16.00", {"04": "16.00"}),
+        ({"where": "revenue > 10", "first": ""}, ["1", "1", "16.00"], {"04": "16.00"}),
     ],
 )
 def test_totals_and_the_chart_follow_the_filter_and_sum_only_what_adds_up(sales, query, totals, bars):
     page = sales.get("/gold/daily", **query, size=1)
-    assert words(page.select_one(".totals")) == totals and ("filtered" in words(page.h1)) == bool(query)
+    assert list(map(words, page.select(".totals dt"))) == ["Rows", "Total sales", "Total revenue"]
+    assert list(map(words, page.select(".totals dd"))) == totals and ("filtered" in words(page.h1)) == bool(query)
     assert {words(bar)[8:10]: words(bar).rpartition(" ")[2] for bar in page.select(".chart rect")} == bars
 
 
