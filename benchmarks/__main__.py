@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from benchmarks import console, erasure, nested, payments, taxi
+from benchmarks import changes, console, erasure, kafka, nested, payments, taxi
 from benchmarks.bench import Bench
 
 OF_THE_QUARTER = {each.__name__: each for each in (taxi.polars, taxi.spark, taxi.later_runs, taxi.tenfold)}
@@ -16,6 +16,7 @@ OTHERS = {
     each.__name__: each
     for each in (
         payments.large_csv,
+        payments.huge_csv,
         payments.small_files,
         payments.known_files,
         payments.bad_rows,
@@ -26,6 +27,11 @@ OTHERS = {
         erasure.from_the_quarter,
         erasure.from_a_csv,
         nested.orders,
+        changes.merged,
+        changes.many_keys,
+        changes.derived,
+        changes.twenty_feeds,
+        kafka.messages,
     )
 }
 
@@ -34,7 +40,7 @@ def main() -> None:
     names = [*OF_THE_QUARTER, *OTHERS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"default: all of {', '.join(names)}")
-    parser.add_argument("--work", type=Path, help="keep inputs here between runs; needs 8 GB")
+    parser.add_argument("--work", type=Path, help="keep inputs here between runs; needs 30 GB")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     if unknown := set(arguments.scenarios) - set(names):

@@ -30,7 +30,7 @@ class Bench:
         return self.fresh(name, [SLUICE, "run", contract, "--lake", self.work / name, *arguments], repeats)
 
     def on_a_copy(self, name: str, command: list[object]) -> Cost:
-        """The cost of a Sluice command that changes the lake `name`, which is left as it was."""
+        """The cost of a command that changes the lake `name`, which is left as it was."""
         copy = self.work / "copy"
 
         def make_copy() -> None:
@@ -38,7 +38,7 @@ class Bench:
             shutil.copytree(self.work / name, copy)
             os.sync()  # Otherwise the command waits for the copy to reach the disk.
 
-        return median([SLUICE, *command, "--lake", copy], self.repeats, make_copy)
+        return median([*command, "--lake", copy], self.repeats, make_copy)
 
     def report(
         self, work: str, measured: object, against: object, result: str, target: str, is_met: bool | None

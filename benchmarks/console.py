@@ -12,10 +12,15 @@ from benchmarks.bench import PAYMENTS, SLUICE, Bench
 from benchmarks.timing import Cost
 
 _LAST = 10**6
-_PAGES: dict[str, dict[str, object]] = {
-    "first page": {},
-    "last page": {"page": _LAST},
-    "last page of a filter": {"reason": "amount_not_positive", "where": "customer_id like 'C1%'", "page": _LAST},
+_FILTER = {"reason": "amount_not_positive", "where": "customer_id like 'C1%'", "page": _LAST}
+_PAGES = {
+    "health": "/",
+    "first page": "/quarantine",
+    "last page": f"/quarantine?page={_LAST}",
+    "last page of a filter": f"/quarantine?{urlencode(_FILTER)}",
+    "the rows with one value": "/quarantine?column=amount&value=-1.00",
+    "a key's timeline": "/keys?key=T1",
+    "gold": "/gold/daily_revenue",
 }
 
 
@@ -29,9 +34,7 @@ def paging(bench: Bench) -> None:
         try:
             address = next(found for line in console.stdout if (found := re.search(r"(http://[\d.:]+)\S*", line)))
             browser.open(address[0]).close()
-            for name, query in _PAGES.items():
-                url = f"{address[1]}/quarantine?{urlencode(query)}"
-                assert b"data-id=" in browser.open(url).read()
+            for name, url in ((name, address[1] + path) for name, path in _PAGES.items()):
                 seconds = timeit.repeat(lambda url=url: browser.open(url).read(), number=1, repeat=5)
                 bench.under(f"console, 1M rows: {name}", Cost(statistics.median(seconds), 0), 1)
         finally:

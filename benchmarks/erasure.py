@@ -26,7 +26,7 @@ def from_the_quarter(bench: Bench) -> None:
             riders = np.random.default_rng(0).integers(0, 200_000, trips.num_rows)
             pq.write_table(trips.add_column(0, "rider", pa.array(riders)), landing / month.name, compression="zstd")
     full = bench.first_run("with-riders", contract, "--period", "2024Q1", "--files", landing)
-    erased = bench.on_a_copy("with-riders", ["erase", contract, "--subject", "rider=7", *NOTE])
+    erased = bench.on_a_copy("with-riders", [SLUICE, "erase", contract, "--subject", "rider=7", *NOTE])
     bench.at_most("erasing one subject from the quarter", erased, full, "the full run", 1)
 
 
@@ -39,9 +39,9 @@ def from_a_csv(bench: Bench) -> None:
     first, second, subjects = with_cards("cards1.csv", 1), with_cards("cards2.csv", 2), bench.work / "subjects.csv"
     subjects.write_text("customer_id\n" + "".join(f"C{number}\n" for number in range(0, 200_000, 200)))
     full = bench.first_run("cards", PAYMENTS, "--files", first)
-    erasing: list[object] = ["erase", PAYMENTS, "--subjects", subjects, *NOTE]
+    erasing: list[object] = [SLUICE, "erase", PAYMENTS, "--subjects", subjects, *NOTE]
     bench.at_most("erasing 1,000 subjects from 1M payments", bench.on_a_copy("cards", erasing), full, "their run", None)
-    before = bench.on_a_copy("cards", ["run", PAYMENTS, "--files", second])
-    median([SLUICE, *erasing, "--lake", bench.work / "cards"], 1)
-    after = bench.on_a_copy("cards", ["run", PAYMENTS, "--files", second])
+    before = bench.on_a_copy("cards", [SLUICE, "run", PAYMENTS, "--files", second])
+    median([*erasing, "--lake", bench.work / "cards"], 1)
+    after = bench.on_a_copy("cards", [SLUICE, "run", PAYMENTS, "--files", second])
     bench.at_most("the next 1M, with their rows among them", after, before, "with no erasure", None)

@@ -55,3 +55,19 @@ def csv(path: Path, rows: pa.Table) -> Path:
 
 def payments_csv(path: Path, rows: int, seed: int, bad_share: float = 0.001, days: range = range(30)) -> Path:
     return path if path.exists() else csv(path, payments(rows, seed, bad_share, days))
+
+
+def payments_json(path: Path, rows: int, seed: int) -> Path:
+    """The amount is a number, and the rest is text."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w") as file:
+            for batch in payments(rows, seed).to_batches(100_000):
+                for key, customer, amount, currency, at in zip(
+                    *(e.cast(pa.string()).to_pylist() for e in batch), strict=True
+                ):
+                    file.write(
+                        f'{{"transaction_id": "{key}", "customer_id": "{customer}", "amount": {amount}, '
+                        f'"currency": "{currency}", "paid_at": "{at}"}}\n'
+                    )
+    return path

@@ -1,6 +1,6 @@
 """Feeds without a period: large, many, old, bad, wide and watched."""
 
-import json
+import itertools
 import shutil
 import statistics
 import subprocess
@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import sluice
 from benchmarks import inputs
@@ -27,7 +26,22 @@ def large_csv(bench: Bench) -> None:
     peer = [sys.executable, ROOT / "benchmarks/peers/on_dataframely.py", "payments", file, bench.work / "csv-peer"]
     theirs = bench.fresh("csv-peer", peer)
     require_agreement(bench.work / "csv/payments", bench.work / "csv-peer", "daily_revenue")
-    bench.at_most("5M-row CSV with a key", ours, theirs, "dataframely", 1)
+    bench.at_most("5M-row CSV with a key", ours, theirs, "dataframely", 0.67)
+    share = ours.megabytes / theirs.megabytes
+    bench.report("its memory", "", "dataframely", f"{share:.2f}x the memory", "under 0.5x", share < 0.5)
+    lines = bench.first_run("lines", PAYMENTS, "--files", inputs.payments_json(bench.work / "5m.jsonl", 5_000_000, 1))
+    require_agreement(bench.work / "lines/payments", bench.work / "csv-peer", "daily_revenue")
+    bench.at_most("the same rows as JSON Lines", lines, ours, "the CSV", 1.3)
+
+
+def huge_csv(bench: Bench) -> None:
+    if not (file := bench.work / "5gb.csv").exists():
+        with file.open("wb") as whole:
+            for seed in itertools.takewhile(lambda _: whole.tell() < 5 * 10**9, itertools.count()):
+                part = inputs.csv(bench.work / "part.csv", inputs.payments(2_000_000, seed)).read_bytes()
+                whole.write(part.partition(b"\n")[2] if seed else part)
+    cost = bench.first_run("huge", PAYMENTS, "--files", file, repeats=1)
+    bench.report("a CSV of 5 GB, with a key", cost, "", "", "under 1.5 GB", cost.megabytes * 2**20 < 1.5e9)
 
 
 def small_files(bench: Bench) -> None:
@@ -66,7 +80,7 @@ def aged(bench: Bench) -> None:
     file = inputs.payments_csv(bench.work / "one_more.csv", 1000, 7, days=range(99, 100))
     first, later = (
         bench.first_run("young", PAYMENTS, "--files", file),
-        bench.on_a_copy("aged", ["run", PAYMENTS, "--files", file]),
+        bench.on_a_copy("aged", [SLUICE, "run", PAYMENTS, "--files", file]),
     )
     bench.at_most("1,000 rows after 2,000 runs and 10M keys", later, first, "the first run", 2)
     for command in (["status"], ["audit", "history"]):
@@ -87,7 +101,7 @@ def bad_rows(bench: Bench) -> None:
         bench.under(f"{' '.join(command)}, 1M rows in quarantine", cost, 1)
     run("all-bad", 100_000, 1)
     redrive = bench.on_a_copy(
-        "all-bad", ["redrive", PAYMENTS, "--where", "true", "--set", "amount = -amount", "--note", "x"]
+        "all-bad", [SLUICE, "redrive", PAYMENTS, "--where", "true", "--set", "amount = -amount", "--note", "x"]
     )
     bench.at_most("re-drive of 100,000", redrive, run("all-clean", 100_000, 0), "a clean file", 2)
 
@@ -121,10 +135,6 @@ def shapes(bench: Bench) -> None:
         f"  r{number}: {{expect: \"amount <> {number} and customer_id <> 'C{number}'\"}}\n" for number in range(47)
     )
     variant("50 rules", text.replace("rules:\n", "rules:\n" + rules), usual)
-    rows = inputs.payments(1_000_000, 4)
-    records = pa.table({name: pc.cast(rows[name], pa.string()) for name in rows.column_names}).to_pylist()
-    (bench.work / "usual.jsonl").write_text("\n".join(map(json.dumps, records)))
-    variant("the same rows as JSON Lines", text, bench.work / "usual.jsonl")
 
 
 def watched(bench: Bench) -> None:

@@ -41,7 +41,7 @@ class Quarter:
 
 def polars(quarter: Quarter) -> None:
     ours, theirs = quarter.on_sail, quarter.peer("dataframely", [sys.executable, PEERS / "on_dataframely.py", "taxi"])
-    quarter.faster("quarter on Sail", ours, "dataframely", theirs, 1.3)
+    quarter.faster("quarter on Sail", ours, "dataframely", theirs, 1.7)
     share = ours.megabytes / theirs.megabytes
     quarter.bench.report("its memory", "", "dataframely", f"{share:.2f}x the memory", "under 0.5x", share < 0.5)
 
@@ -53,9 +53,9 @@ def spark(quarter: Quarter) -> None:
     require_agreement(bench.work / "sail" / "taxi", bench.work / "spark" / "taxi", "zone_hour")
     plain, tuned = (quarter.peer(kind, [sys.executable, script], kind, repeats=1) for kind in ("plain", "tuned"))
     expectations = quarter.peer("expectations", [_own_python(bench.work), script], "expectations", repeats=1)
-    quarter.faster("quarter on Sail", on_sail, "plain PySpark", plain, 16)
+    quarter.faster("quarter on Sail", on_sail, "plain PySpark", plain, 23)
     quarter.faster("quarter on Sail", on_sail, "Sluice on Spark", ours, 5)
-    quarter.faster("quarter on Spark", ours, "plain PySpark", plain, 2)
+    quarter.faster("quarter on Spark", ours, "plain PySpark", plain, 3.3)
     quarter.faster("quarter on Spark", ours, "PySpark with our settings", tuned, None)
     quarter.faster("quarter on Spark", ours, "spark-expectations", expectations, 2.7)
     size = size_of(bench.work / "spark") / size_of(bench.work / "plain")
@@ -77,8 +77,8 @@ def later_runs(quarter: Quarter) -> None:
     *kept, march = sorted(quarter.landing.iterdir())
     trips, corrected = pq.read_table(march), bench.work / "corrected_march.parquet"
     pq.write_table(trips.set_column(10, "fare_amount", pc.add(trips["fare_amount"], 1)), corrected, compression="zstd")
-    again = bench.on_a_copy("sail", ["run", quarter.contract, *Q1, "--files", *kept, corrected])
-    bench.at_most("one corrected month of three", again, full, "the full run", 0.6)
+    again = bench.on_a_copy("sail", [SLUICE, "run", quarter.contract, *Q1, "--files", *kept, corrected])
+    bench.at_most("one corrected month of three", again, full, "the full run", 0.5)
     verified = median([SLUICE, "audit", "verify", quarter.contract, *lake], bench.repeats)
     bench.at_most("audit verify", verified, full, "the full run", 1)
     bench.under("nothing new", median([SLUICE, "run", quarter.contract, *Q1, "--files", quarter.landing, *lake], 5), 1)

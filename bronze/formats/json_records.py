@@ -2,15 +2,15 @@
 
 import io
 import itertools
-import operator
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from sluice.bronze.formats.json_text import DECODER, Number, Object, as_cell, written
+from sluice.bronze.formats.json_chunks import Record, chunks_of, chunks_of_parsed
+from sluice.bronze.formats.json_text import DECODER, Object, written
 from sluice.bronze.formats.records import (
     MAX_LINE_BYTES,
     MAX_NESTING,
@@ -22,27 +22,20 @@ from sluice.bronze.formats.records import (
     line_too_long,
 )
 from sluice.lakehouse.contract.model import Reading, name_key
-from sluice.lakehouse.contract.references import MAX_COLUMNS
-from sluice.lakehouse.tables.lake import MALFORMED
 
 NO_OBJECT = "It holds no JSON object. Deliver one object per line, or an array of objects."
-_CHUNK_RECORDS = 50_000
-_CHUNK_CELLS = 2_000_000
 _GAP = re.compile(r"[\s,]*")
 _NEXT_OBJECT = re.compile(r"[\s,]*(?=\{)")
 _WRAPPER_DEPTH = 3
-_LONE_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-
-
-_FLAT = frozenset((str, Number, type(None)))
-
-Row = tuple[tuple[str, ...], Sequence[str | None]]  # names and cells
-Record = tuple[int, str, Any]  # its line, its text, and its value or None
 
 
 def read_json(text: bytes, reading: Reading, expected: Expected) -> Source:
-    records = _values(text.decode()) if spans_lines(text) or reading.records else _lines(text)
-    source = _source(_unwrapped(records, reading.records) if reading.records else _not_wrapped(records, expected))
+    if reading.records or spans_lines(text):
+        records = _values(text.decode())
+        records = _unwrapped(records, reading.records) if reading.records else _not_wrapped(records, expected)
+        source = _source(list(chunks_of_parsed(records, {})))
+    else:
+        source = read_lines(text, expected)
     chunks = list(source.chunks(None))
     if chunks and all(chunk.malformed is not None and not chunk.malformed.null_count for chunk in chunks):
         raise Unreadable(NO_OBJECT)
@@ -50,23 +43,30 @@ def read_json(text: bytes, reading: Reading, expected: Expected) -> Source:
 
 
 def read_lines(text: bytes, expected: Expected | None) -> Source:
-    """Of a shard. Only the file's first has `expected`, by which a wrapper is told."""
-    return _source(_not_wrapped(_lines(text), expected) if expected else _of_bounded_size(_lines(text)))
+    """Of a file or a shard. Only a file's start has `expected`, by which a wrapper is told."""
+    if expected:
+        next(_not_wrapped(_objects_in(enumerate(io.BytesIO(text), 1)), expected), None)
+    content = np.frombuffer(text, np.uint8)[:-1]
+    breaks = (np.flatnonzero(content[at : at + 2**24] == ord("\n")) + at + 1 for at in range(0, len(content), 2**24))
+    offsets = np.concatenate([[0], *breaks, [len(text)]])
+    lines = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, text))])
+
+    def parsed(places: np.ndarray) -> Iterator[Record]:
+        return _of_bounded_size(_objects_in(zip((places + 1).tolist(), lines.take(places).to_pylist(), strict=True)))
+
+    return _source(list(_numbered_apart(chunks_of(lines, np.arange(1, len(lines) + 1), parsed))))
 
 
 def spans_lines(text: bytes) -> bool:
     return bool(re.match(rb"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\r?\n|\{[^\n]*[\[{][ \t]*\r?\n[ \t]+[\"{])", text))
 
 
-def _source(records: Iterable[Record]) -> Source:
-    chunks = list(chunks_of(records))
+def _source(chunks: list[Chunk]) -> Source:
     return Source(None, lambda _: chunks, list(dict.fromkeys(name for chunk in chunks for name in chunk.columns)))
 
 
-def _lines(text: bytes) -> Iterator[Record]:
-    """Objects that share a line are numbered as if each had its own."""
-    extra = 0
-    for number, raw in enumerate(io.BytesIO(text), 1):
+def _objects_in(lines: Iterable[tuple[int, bytes]]) -> Iterator[Record]:
+    for number, raw in lines:
         line, start = raw.decode().strip(), 0
         while line:
             try:
@@ -74,10 +74,20 @@ def _lines(text: bytes) -> Iterator[Record]:
             except (ValueError, RecursionError):
                 value, end = None, len(line)
             if end == len(line) or type(value) is not Object or not (gap := _NEXT_OBJECT.match(line, end)):
-                yield number + extra, line[start:], value if line[end:] in ("", ",") else None
+                yield number, line[start:], value if line[end:] in ("", ",") else None
                 break
-            yield number + extra, line[start:end], value
-            start, extra = gap.end(), extra + 1
+            yield number, line[start:end], value
+            start = gap.end()
+
+
+def _numbered_apart(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Objects that share a line are numbered as if each had its own."""
+    last = extra = 0
+    for chunk in chunks:
+        lines = chunk.lines.to_numpy()
+        extras = extra + np.cumsum(np.diff(lines, prepend=last) == 0)
+        last, extra = lines[-1], extras[-1]
+        yield replace(chunk, lines=pa.array(lines + extras))
 
 
 def _unwrapped(wrappers: Iterable[Record], path: str) -> Iterator[Record]:
@@ -147,62 +157,3 @@ def _values(text: str) -> Iterator[Record]:
         at = end
     if is_open:
         raise Unreadable("Its JSON array is cut short: the closing bracket is missing. Fetch the file again.")
-
-
-def chunks_of(records: Iterable[Record]) -> Iterator[Chunk]:
-    spellings: dict[str, str] = {}
-    shapes: dict[tuple[str, ...], tuple[str, ...] | None] = {}
-    rows: list[Row] = []
-    lines: list[int] = []
-    names: set[str] = set()
-    for line, text, value in records:
-        try:
-            if type(value) is not Object or ("\\u" in text and _LONE_SURROGATE.search(text) and not _encodes(value)):
-                raise ValueError
-            keys, cells = zip(*value, strict=True) if value else ((), ())
-            if keys not in shapes:
-                shapes[keys] = _column_names(keys, spellings)
-                names.update(shapes[keys] or ())
-            if (columns := shapes[keys]) is None:
-                raise ValueError
-            is_flat = _FLAT.issuperset(map(type, cells))
-            rows.append((columns, cells if is_flat else [c if isinstance(c, str) else as_cell(c) for c in cells]))
-        except (ValueError, RecursionError):
-            rows.append(((MALFORMED,), (text,)))
-        lines.append(line)
-        if len(rows) >= _CHUNK_RECORDS or len(rows) * len(names) > _CHUNK_CELLS or len(names) > MAX_COLUMNS:
-            yield _chunk(rows, lines, names)
-            rows, lines, names, shapes = [], [], set(), {}
-    if rows:
-        yield _chunk(rows, lines, names)
-
-
-def _column_names(keys: tuple[str, ...], spellings: dict[str, str]) -> tuple[str, ...] | None:
-    """A field has one name throughout a file, however records spell it. None if a record gives one twice."""
-    if len(keys) > MAX_COLUMNS:
-        return None
-    names = tuple(spellings.setdefault(name_key(key), f"{key}#" if key == MALFORMED else key) for key in keys)
-    return names if len(set(names)) == len(names) else None
-
-
-def _chunk(rows: list[Row], lines: list[int], names: set[str]) -> Chunk:
-    columns: dict[str, list[str | None]] = {name: [None] * len(rows) for name in (*names, MALFORMED)}
-    start = 0
-    for shape, alike in itertools.groupby(rows, operator.itemgetter(0)):
-        records = [cells for _, cells in alike]
-        for name, cells in zip(shape, zip(*records, strict=True), strict=True):
-            columns[name][start : start + len(records)] = cells
-        start += len(records)
-
-    def column(name: str) -> pa.Array:
-        return pa.array(columns[name], pa.string())
-
-    return Chunk({name: column(name) for name in sorted(names)}, pa.array(lines, pa.int64()), column(MALFORMED))
-
-
-def _encodes(value: Any) -> bool:
-    try:
-        written(value, 0).encode()
-    except UnicodeEncodeError:
-        return False
-    return True

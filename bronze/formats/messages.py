@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sluice.bronze.formats.json_records import Record, chunks_of
+from sluice.bronze.formats.json_chunks import Record, chunks_of
 from sluice.bronze.formats.json_text import DECODER, Object
 from sluice.bronze.formats.records import Chunk, Expected, Source
 from sluice.bronze.values.conversion import as_text
@@ -28,8 +29,13 @@ def read_messages(file: pq.ParquetFile, expected: Expected) -> Source:
     own = {f"kafka_{name}": flat(rows[name]) for name in ("offset", "timestamp", "key")}
     own["kafka_partition"] = pa.repeat(about["partition"], size)
     declared = {name: as_text(cells) for name, cells in own.items() if expected.score([name])}
-    chunks = []
-    for chunk in chunks_of(_records(lines.tolist(), rows["value"].to_pylist(), "kafka_key" in declared)):
+    values, chunks = flat(rows["value"].cast(pa.large_binary())), []
+    texts = pc.if_else(pc.starts_with(values, "\0"), pc.binary_slice(values, _SCHEMA_ID_BYTES, 2**31), values)
+
+    def parsed(places: np.ndarray) -> Iterator[Record]:
+        return _records(lines[places].tolist(), values.take(places).to_pylist(), "kafka_key" in declared)
+
+    for chunk in chunks_of(texts.fill_null(b""), lines, parsed):
         places = np.searchsorted(lines, chunk.lines.to_numpy())
         more = {name: cells.take(places) for name, cells in declared.items()}
         if chunk.malformed is not None and chunk.malformed.null_count < len(places):

@@ -90,7 +90,7 @@ class FileWriter:
             writer = pq.ParquetWriter(
                 sink,
                 self._schema,
-                compression="zstd",
+                **_encodings(self._schema),
                 dictionary_pagesize_limit=65_536,  # Columns of many distinct values give up their dictionary early.
                 write_statistics=self._layout.is_searched and (list(self._layout.stats_columns) or True),
                 write_batch_size=4096,
@@ -114,6 +114,18 @@ class FileWriter:
                 stream.write(content)
             self._files.append(_describe(self._layout, path, self._partition))
         return self._files
+
+
+def _encodings(schema: pa.Schema) -> dict[str, Any]:
+    """Times and lines are far cheaper to write as differences, and zstd gains little on any column but text."""
+    if any(map(pa.types.is_nested, schema.types)):
+        return {"compression": "zstd"}  # Options by column would have to name each of their fields.
+    as_differences = [each.name for each in schema if pa.types.is_timestamp(each.type) or each.name == "_line"]
+    return {
+        "compression": {each.name: "zstd" if each.type == pa.string() else "snappy" for each in schema},
+        "use_dictionary": [name for name in schema.names if name not in as_differences],
+        "column_encoding": dict.fromkeys(as_differences, "DELTA_BINARY_PACKED"),
+    }
 
 
 def write_files(layout: Layout, partition: str | None, tables: Iterable[pa.Table], share: str = "") -> list[DataFile]:
