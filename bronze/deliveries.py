@@ -73,7 +73,9 @@ def _unread(run: Run, mode: Proposer, arrivals: Arrivals, offers: Sequence[Offer
             new = replace(new, raw=known.raw, raw_after=known.raw_after, size=known.size)
         is_retried = known and (_may_be_read_now(run, known) or _is_placed_better(run, known, offer))
         is_back = known and known.state is State.SUPERSEDED and arrivals.at(offer.path)[-1:] not in ([], [known])
-        if not known or is_retried or (not known.copy_of and (is_back or mode.needs_every_delivery)):
+        stays_out = known and known.state is State.WITHDRAWN and known.period == new.period and not sight.is_named
+        is_needed = mode.needs_every_delivery and not stays_out
+        if not known or is_retried or (not known.copy_of and (is_back or is_needed)):
             taken.add(sight.delivery)
             yield offer, replace(new, seen=known.last_seen) if known and is_retried else new
 

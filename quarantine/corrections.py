@@ -64,6 +64,11 @@ def make_corrections(run: Run, edits: Edits) -> Corrections:
     if blanking:
         cells |= {name: _unless_erased(cells[name], originals) for name in blanking.sensitive if name in cells}
     rows, changes = corrected(lake.contract, originals, cells, edits.delimiter)
+    for name, count in edits.left_alone.items():
+        run.tell(
+            f"{name} is left as it was in {counted(count, 'row')}, where its SQL reads a value that did not convert. "
+            f"To compute from the text, use {RESCUED} ->> 'COLUMN'."
+        )
     if not edits.may_compound:
         _require_new_formulas(run.ledger, edits, changes)
     rows, changes = with_what_can_be_read(run, originals, cells, rows, changes)

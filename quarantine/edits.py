@@ -14,9 +14,9 @@ from sluice.lakehouse import storage
 from sluice.lakehouse.contract.model import Contract, Reading, digest_of, name_key
 from sluice.lakehouse.errors import SluiceError, did_you_mean
 from sluice.lakehouse.gates import MASK
-from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression
+from sluice.lakehouse.reader.duckdb_reader import Reader, name_sql, one_expression, text_sql
 from sluice.lakehouse.sql.text import mentioned
-from sluice.lakehouse.tables.lake import LINE, RESCUED, STATUS, stored_name
+from sluice.lakehouse.tables.lake import LINE, MALFORMED, RESCUED, STATUS, stored_name
 from sluice.quarantine.cells import as_text_sql, cell_sql, seeing_raw_text
 from sluice.quarantine.export import GUARD
 from sluice.quarantine.selection import Selection, column_named, rows_sql
@@ -32,6 +32,7 @@ class Edits:
     needs_a_change: bool = False  # a row whose cells all come out as they were is left open
     delimiter: str | None = None
     formulas: Mapping[str, str] = field(default_factory=dict)  # by column: a digest of SQL that reads that very column
+    left_alone: Mapping[str, int] = field(default_factory=dict)  # by column: cells that its SQL could not compute
     may_compound: bool = False  # a row may go through a formula that it has been through before
 
 
@@ -46,14 +47,21 @@ def assigned(reader: Reader, selection: Selection, assignments: Sequence[str]) -
             raise SluiceError(f"--set takes each column of the feed once, as in --set 'column = expression'.{advice}")
         reader.expression(sql, "quarantine")
         text = as_text_sql(one_expression(seeing_raw_text(reader, sql)), contract.columns[column])
-        expressions[column] = f"coalesce({text}, '') as {name_sql(column)}"
-        if mentioned(sql.replace('"', " "), [stored_name(column)]):
+        read = [each for each in contract.columns if mentioned(sql.replace('"', " "), [stored_name(each)])]
+        # To SQL, text that did not convert is null. A null that comes of that must not wipe the cell.
+        unread = ", ".join(map(text_sql, [*read, MALFORMED] if read else []))
+        is_blind = f"list_has_any(json_keys({RESCUED}), [{unread}]::varchar[])"
+        expressions[column] = f"coalesce({text}, if({is_blind}, null, '')) as {name_sql(column)}"
+        if column in read:
             formulas[column] = digest_of(column, "".join(sql.casefold().split()))[:8]
     found = reader.query(f"select {', '.join([ID, *expressions.values()])} {rows_sql(reader, selection)}")
     cells = {name: found[name].to_pylist() for name in expressions}
-    if any(RESCUED in sql for sql in assignments) and any(MASK in text for texts in cells.values() for text in texts):
+    if any(RESCUED in sql for sql in assignments) and any(
+        MASK in (text or "") for texts in cells.values() for text in texts
+    ):
         raise SluiceError("This reads raw text that is masked. Add --reveal to compute from a sensitive column.")
-    return Edits(found[ID].to_pylist(), cells, formulas=formulas)
+    left_alone = {name: found[name].null_count for name in expressions if found[name].null_count}
+    return Edits(found[ID].to_pylist(), cells, formulas=formulas, left_alone=left_alone)
 
 
 def from_file(reader: Reader, path: str) -> Edits:

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from sluice.bronze.formats.json_text import DECODER, as_cell
 from sluice.bronze.formats.records import Source
 
 _MOST_WAYS = 200
-_COLON, _END = re.compile(r"\s*:\s*"), re.compile(r"\s*[,}]\s*")
+_NAME, _COMMA = re.compile(r'\s*"([^"\\]*)"\s*:\s*'), re.compile(r"\s*,")
 
 
 @dataclass(frozen=True)
@@ -49,20 +48,21 @@ def _of_a_line(text: str, names: Sequence[str], delimiter: str, escape: str | No
 
 
 def _of_json(text: str) -> Way:
-    """Its members, up to the first that is not whole."""
-    way, at = Way({}, {}), re.match(r"\s*\{\s*", text).end()  # type: ignore[union-attr]
+    """Its members, up to the last that another's name follows. The next may be cut, as 1,234.50 is at its comma."""
+    way, at = Way({}, {}), text.index("{") + 1
+    last: tuple[str, str | None] | None = None
     with contextlib.suppress(ValueError, RecursionError):
-        while at < len(text):
-            name, after = DECODER.raw_decode(text, at)
-            if type(name) is not str or not (colon := _COLON.match(text, after)):
+        while name := _NAME.match(text, at):
+            if last:
+                way.whole[last[0]] = last[1]
+            last, at = None, name.start()
+            value, after = DECODER.raw_decode(text, name.end())
+            if not (comma := _COMMA.match(text, after)) or name[1] in way.whole:
                 break
-            value, after = DECODER.raw_decode(text, colon.end())
-            if not (end := _END.match(text, after)) or name in way.whole:
-                break
-            cell = as_cell(value)
-            json.dumps([name, cell], ensure_ascii=False).encode()  # Half of a surrogate pair fits no table.
-            way.whole[name], at = cell, end.end()
-    for name in re.findall(r"""["']?([\w .-]{1,200})["']?\s*:""", text[at : at + 2**16]):
-        way.whole.pop(name.strip(), None)
-        way.broken[name.strip()] = ""
+            (as_cell(value) or "").encode()  # Half of a surrogate pair fits no table.
+            last, at = (name[1], as_cell(value)), comma.end()
+    later = re.findall(r"""["']?([\w .-]{1,200})["']?\s*:""", text[at : at + 2**16])
+    for own in (*(last[:1] if last else ()), *map(str.strip, later)):
+        way.whole.pop(own, None)
+        way.broken[own] = ""
     return way

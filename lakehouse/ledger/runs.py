@@ -39,6 +39,7 @@ class Command(StrEnum):
     REDRIVE = "redrive"
     DISMISS = "dismiss"
     WITHDRAW = "withdraw"
+    RELEASE = "release"  # of a held file, from the console
     RESTORE = "restore"
     MAINTAIN = "maintain"
     ERASE = "erase"
@@ -75,6 +76,10 @@ class RunRecord:
     versions: str = "{}"
     rows_left: int = 0  # silver
     moves: list[str] = field(default_factory=list)  # how many left or moved, and why
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.status in (Status.ABORTED, Status.FAILED)
 
     @property
     def died(self) -> bool:

@@ -6,7 +6,8 @@ from enum import StrEnum
 
 from sluice.lakehouse.errors import SluiceError
 from sluice.lakehouse.ledger.deliveries import SET_ASIDE, Ledger, State
-from sluice.lakehouse.ledger.runs import Command, RunRecord, Status
+from sluice.lakehouse.ledger.runs import Command, RunLog, RunRecord, Status
+from sluice.lakehouse.links import readable_links
 from sluice.lakehouse.run import command_line
 from sluice.lakehouse.tables.lake import Lake
 from sluice.lakehouse.wording import counted, first_of
@@ -35,9 +36,9 @@ def last_load(runs: Sequence[RunRecord], ledger: Ledger) -> RunRecord | None:
     for run in loads:
         if run.status.exit_code == 0:
             went_well.add(run.command)
-        elif run.status is not Status.RUNNING and _still_stands(run, went_well, ledger):
+        elif run.is_stopped and _still_stands(run, went_well, ledger):
             return run
-    return next((run for run in loads if run.status.exit_code == 0 or run.status is Status.RUNNING), None)
+    return next((run for run in loads if not run.is_stopped), None)
 
 
 def _still_stands(run: RunRecord, went_well_since: set[Command], ledger: Ledger) -> bool:
@@ -49,13 +50,21 @@ def _still_stands(run: RunRecord, went_well_since: set[Command], ledger: Ledger)
 
 
 def of_the_loads(runs: Sequence[RunRecord], load: RunRecord | None) -> Iterator[Notice]:
-    if load and load.status is not Status.RUNNING and load.status.exit_code:
+    if load and load.is_stopped:
         gates = ", ".join(dict.fromkeys(gate.rule for gate in load.gate_results if gate.stops))
         ending = "died" if load.died else f"was stopped by {gates}" if load.status is Status.ABORTED else "failed"
         advice = " Run it again: nothing is lost." * load.died
         yield Notice(Urgency.ALARM, f"The load of {load.started_at:%F %H:%M} UTC {ending}.{advice}", load.run_id)
     if runs and (last := runs[-1]).died and last != load:
         yield Notice(Urgency.ALARM, f"The last {last.command} died. The next run finishes or undoes it.", last.run_id)
+
+
+def of_the_feeds_read(lake: Lake) -> Iterator[Notice]:
+    """A feed that is held back makes no run of its own."""
+    for feed, other in {link.lake.contract.feed: link.lake for link in readable_links(lake).values()}.items():
+        loads = [run for run in RunLog(other).seen_from_outside() if run.command.is_unattended]
+        if loads and loads[-1].is_stopped and loads[-1] == last_load(loads, Ledger(other)):
+            yield Notice(Urgency.ATTENTION, f"The last load of {feed}, which this feed reads, did not end well.")
 
 
 def of_the_deliveries(lake: Lake, ledger: Ledger, is_running: bool) -> Iterator[Notice]:

@@ -62,7 +62,8 @@ def feed_status(lake: Lake, most: int = 10) -> FeedStatus:
         *notices.of_the_loads(runs, load),
         *notices.of_the_deliveries(lake, ledger, is_running),
         *(notices.of_freshness(fresh) if runs else [_never_run(lake)]),
-        *(() if is_running else _lagging(lake, gold)),
+        *(() if is_running else _lagging(lake, gold, runs)),
+        *notices.of_the_feeds_read(lake),
     ]
     return FeedStatus(
         lake.contract.feed,
@@ -86,11 +87,18 @@ def _never_run(lake: Lake) -> Notice:
     return Notice(Urgency.ALARM, f"{lake.root} holds no feed {lake.contract.feed} yet. To start it: {command}")
 
 
-def _lagging(lake: Lake, gold: list[GoldStatus]) -> Iterator[Notice]:
-    if behind := [each for each in gold if each.lags]:
-        inputs = dict.fromkeys(name for e in behind for name in (*["silver"] * e.is_behind_silver, *e.is_behind))
-        said = f"Behind {', '.join(inputs)}: {', '.join(each.table for each in behind)}"
-        yield Notice(Urgency.ATTENTION, f"{said}. To catch up: {command_line(lake, 'gold')}")
+def _lagging(lake: Lake, gold: list[GoldStatus], runs: list[RunRecord]) -> Iterator[Notice]:
+    if not (behind := [each for each in gold if each.lags]):
+        return
+    inputs = dict.fromkeys(name for each in behind for name in (*["silver"] * each.is_behind_silver, *each.is_behind))
+    said = f"Behind {', '.join(inputs)}: {', '.join(each.table for each in behind)}"
+    built = {each.table: each.published_at for each in behind}
+    for run in (run for run in reversed(runs) if run.status is Status.ABORTED):
+        stops = [gate for gate in run.gate_results if gate.stops and gate.scope and gate.scope.name in built]
+        if gates := [e.rule for e in stops if e.scope and (built[e.scope.name] or run.started_at) <= run.started_at]:
+            yield Notice(Urgency.ALARM, f"{said}. It is stopped by {', '.join(dict.fromkeys(gates))}.", run.run_id)
+            return
+    yield Notice(Urgency.ATTENTION, f"{said}. To catch up: {command_line(lake, 'gold')}")
 
 
 def _built_tables(lake: Lake) -> list[GoldStatus]:

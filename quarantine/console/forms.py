@@ -94,6 +94,7 @@ class Order(Form):
     sets: list[Assignment] = []
     note: Trimmed = ""
     reveal: bool = False
+    again: bool = False  # also for rows that came back from these very assignments
 
 
 class Decision(Form):

@@ -79,7 +79,9 @@ def decide(served: Served, contract: Contract, name: str, decision: Decision) ->
         options = replace(options, waive=stewarding.waivers_for(file))
     elif decision.action != "withdraw":
         options = replace(options, same_name=SameName(decision.action), waive=stewarding.waivers_for(file))
-    return _done(served, contract, Command.WITHDRAW, work, options)
+    return _done(
+        served, contract, Command.WITHDRAW if decision.action == "withdraw" else Command.RELEASE, work, options
+    )
 
 
 def _done(served: Served, contract: Contract, command: Command, work: Work, options: Options) -> Done:
@@ -132,5 +134,4 @@ def _edits(run: Run, order: Order) -> Edits:
             if column not in cells:
                 cells[column] = [None] * len(bulk.ids)
             cells[column][position] = text
-    # The steward has seen these very rows.
-    return Edits(bulk.ids, cells, formulas=bulk.formulas, may_compound=True)
+    return replace(bulk, cells=cells, may_compound=order.again)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from sluice.lakehouse.contract.model import Contract
-from sluice.lakehouse.ledger.deliveries import Ledger
+from sluice.lakehouse.ledger.deliveries import Ledger, State
 from sluice.lakehouse.ledger.names import short_names
 from sluice.lakehouse.reader.duckdb_reader import Reader
 from sluice.lakehouse.tables.lake import LINE, RESCUED, STATUS, RowStatus, stored_name
@@ -44,6 +44,7 @@ class Page:
     columns: list[str]
     rows: list[Row]
     groups: list[dict[str, Any]]
+    has_computed_rows: bool  # that a formula changed, and that came back
 
 
 def page(reader: Reader, selection: Selection, paging: Paging) -> Page:
@@ -55,9 +56,9 @@ def page(reader: Reader, selection: Selection, paging: Paging) -> Page:
         failing = {column for row in found for reason in row.reasons for column in reason.columns}
         columns.sort(key=lambda column: (column not in contract.key, column not in failing))
     is_grouped = paging.page == 1 and selection.value is None and total > 1
-    return Page(
-        paging, digest, columns, found, queries.by_value(reader, selection, _GROUPS_IN_VIEW) if is_grouped else []
-    )
+    groups = queries.by_value(reader, selection, _GROUPS_IN_VIEW) if is_grouped else []
+    computed = any(each.formulas and each.quarantined for each in Ledger(reader.lake).in_state(State.ACCEPTED))
+    return Page(paging, digest, columns, found, groups, computed)
 
 
 def rows(reader: Reader, selection: Selection, limit: int, offset: int = 0) -> list[Row]:

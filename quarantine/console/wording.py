@@ -11,6 +11,7 @@ from sluice.lakehouse.wording import counted
 _ON_A_PAGE = {
     "Run again later, or wait longer with --wait.": "Try again when it has ended.",
     "Add --reveal to": "Reveal the sensitive values to",
+    "add --again": "tick “Again”",
     "--reveal must": "A reveal must",
     "Give an id from `sluice audit history`.": "Choose one under Runs.",
 }

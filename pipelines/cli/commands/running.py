@@ -68,7 +68,7 @@ def tell_people(summary: Summary, terminal: Terminal) -> None:
     for heading, gates in (
         ("warning:", [gate for gate in failed if gate.level is Level.WARN]),
         ("waived:", [gate for gate in failed if gate.waived and gate.level is Level.CRITICAL]),
-        ("set aside:", [gate for gate in failed if gate.stops and summary.status is not Status.ABORTED]),
+        ("set aside:", [gate for gate in failed if gate.stops and str(gate) not in (summary.message or "")]),
     ):
         if gates:
             terminal.tell("\n".join([heading, *describe(gates)]))

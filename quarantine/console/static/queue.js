@@ -18,6 +18,7 @@ function order() {
       .map((set) => ({ column: set.querySelector("select").value, sql: set.querySelector("input").value }))
       .filter((set) => set.column || set.sql),
     note: byId("note").value,
+    again: Boolean(byId("again")?.checked),
     reveal: "revealed" in form.dataset,
   };
 }

@@ -72,3 +72,30 @@ def test_an_aborted_period_lists_the_files_that_it_was_given_and_can_be_waived(t
     assert short == run_id[-8:]
     steward.decide(steward.file_set_aside(), "waive")
     assert feed.column("silver", "amount") == [1, 4]
+
+
+def test_a_withdrawn_file_stays_out_of_its_period_although_it_was_never_read(tmp_path):
+    feed = Feed(tmp_path, MONTHLY.replace("min: 3", "min: 1"))
+    feed.land("good.csv", "day,amount\n2024-03-01,5\n")
+    feed.land("junk.csv", "dy,amount\n2024-03-01,7\n")
+    feed.run("--period", "2024-03", expect=2)
+    steward = Steward(feed)
+    steward.decide(steward.file_set_aside(), "withdraw")
+    assert "stays out" in feed.run("--period", "2024-03").err and feed.column("silver", "amount") == [5]
+
+
+def test_gold_that_a_gate_keeps_behind_a_waived_file_is_an_alarm(tmp_path):
+    feed = Feed(
+        tmp_path, MODEST["output.modest"].replace("gates:\n", "gates:\n  input.few: {measure: count(*), max: 1}\n")
+    )
+    feed.land("1.csv", payments_csv(("a", 500, 1)))
+    feed.run("--waive", "output.modest", "--note", "why")
+    feed.land("2.csv", payments_csv(("b", 1, 1), ("c", 1, 1)))
+    feed.land("3.csv", "other,columns\n1,2\n")
+    told = feed.run(expect=2).err
+    assert "2.csv" in told and "3.csv" in told
+    feed("withdraw", "3.csv", "--note", "why")
+    steward = Steward(feed)
+    steward.decide(steward.file_set_aside(), "waive", 409)
+    assert "It is stopped by output.modest" in feed("status", "--check", expect=1).err
+    assert feed.sql("select command from runs order by started_at desc limit 1") == [("release",)]

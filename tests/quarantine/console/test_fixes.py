@@ -27,6 +27,29 @@ def test_the_second_of_two_tabs_is_refused_although_as_many_rows_match(payments)
         ("-100.00",),
     ]
 
+    after_a_reload = order | steward.all_that_match()
+    assert "tick “Again”" in steward.send("redrive", 409, **after_a_reload) and steward.get("/quarantine").select(
+        "#again"
+    )
+    assert "2 rows returned" in steward.send("redrive", **after_a_reload, again=True)
+
+
+def test_sql_that_cannot_see_a_cell_does_not_wipe_it(tmp_path):
+    feed = Feed(tmp_path, "feed: f\ncolumns: {id: string, amount: 'decimal(9,2)'}\n")
+    loaded(feed, "id,amount\na,1.005\n")
+    told = feed("redrive", "--where", "true", "--set", "amount = round(amount, 2)", *NOTE).err
+    assert "amount is left as it was in 1 row" in told and not feed.rows("silver")
+    feed("redrive", "--where", "true", "--set", "amount = round((_rescued ->> 'amount')::decimal(9,3), 2)", *NOTE)
+    assert list(map(str, feed.column("silver", "amount"))) == ["1.01"]
+
+
+@pytest.mark.parametrize("rest", ['"amount": 1,234.50}', '"amount": 12,', '"amount": 1, "customer_id": "27", black"}'])
+def test_a_json_value_that_may_be_cut_is_not_taken(payments, rest):
+    start = '{"paid_at": "2024-03-01", "transaction_id": '
+    loaded(payments, f'{start}"g", "amount": 1}}\n{start}"t", {rest}\n', "1.jsonl")
+    assert "Still malformed" in payments("redrive", "--where", "true", "--set", "currency = 'EUR'", *NOTE).err
+    assert payments.column("silver", "transaction_id") == ["g"]
+
 
 def test_a_repeated_command_does_not_compound(payments):
     loaded(payments, payments_csv(("a", -1, 1)))

@@ -120,6 +120,11 @@ def test_a_folder_shows_each_feeds_health_and_who_reads_whom(shop):
     assert health() == ["healthy", "has work waiting"]
     assert "Behind customers/current" in words(steward.get("/feeds/orders/"))
 
+    shop("run")
+    (shop.folder / "customers/2.csv").write_text("other,columns\n1,2\n")
+    shop("run", expect=2)
+    assert health() == ["needs someone", "has work waiting"]
+
     (shop.folder / "broken.yaml").write_text("feed: [")
     assert "broken.yaml" in words(steward.get("/").select_one(".notice"))
     links = {
