@@ -88,6 +88,7 @@ def test_gold_that_a_gate_keeps_behind_a_waived_file_is_an_alarm(tmp_path):
     feed = Feed(
         tmp_path, MODEST["output.modest"].replace("gates:\n", "gates:\n  input.few: {measure: count(*), max: 1}\n")
     )
+    feed.edit("    partition: {column: day, from: to_date(paid_at)}\n", "")
     feed.land("1.csv", payments_csv(("a", 500, 1)))
     feed.run("--waive", "output.modest", "--note", "why")
     feed.land("2.csv", payments_csv(("b", 1, 1), ("c", 1, 1)))
