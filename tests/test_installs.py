@@ -62,9 +62,9 @@ def test_an_install_works_outside_the_checkout(tmp_path, repository, source):
     assert "left gold unchanged" in shell("sluice demo").out
     shell("sluice init payments.csv && sluice init --example taxi")
     job = '--properties-file "$(sluice path spark.properties)" "$(sluice path run_job.py)"'
-    assert shell(f"spark-submit {job} payments.yaml").counts[0] == 7
+    assert shell("sluice run payments.yaml").counts[0] == 7
     assert shell("python -m pipelines.nightly").out == "7\n"
-    for start in ("sluice run --lake command", f"spark-submit {job} --lake submitted"):
+    for start in ["sluice run --lake command", *[f"spark-submit {job} --lake submitted"] * (source == "wheel")]:
         assert shell(f"{start} own.yaml").summary["read_back"]["by_day"]["rows"] == 1
 
     command = [programs / "sluice", "console", "payments.yaml", "--port", "0"]

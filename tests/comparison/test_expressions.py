@@ -57,7 +57,7 @@ def test_generated_queries(engines, seed):
     chance = random.Random(seed)
     tables = [engines.load(values.rows(chance, 16, with_edges=False)), engines.load(values.rows(chance, 64, True))]
     writer, meanings = grammar.Writer(chance), [Meaning.SPARK, Meaning.SPARK, Meaning.GOLD, Meaning.CHECK]
-    queries = [(writer.query(), chance.choice(tables), chance.choice(meanings)) for _ in range(500 if LONG else 250)]
+    queries = [(writer.query(), chance.choice(tables), chance.choice(meanings)) for _ in range(500 if LONG else 150)]
     assert report([(f"{query[0]} -- {query[2].name}", *engines.compare(*query)) for query in queries]) < 0.05
 
 

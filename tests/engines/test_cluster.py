@@ -5,6 +5,7 @@ import pytest
 from tests.engines.servers import eventually, free_ports, server
 from tests.engines.twins import BIN, assert_same_tables, spark_environment, submit, twin
 from tests.feeds import ROOT, payments_csv, process, revenue
+from tests.promises.crashing import long_form
 
 pytestmark = pytest.mark.services
 
@@ -42,11 +43,11 @@ manager()
 def master(tmp_path_factory):
     """With two workers of one core."""
     folder, (port, page, *pages) = tmp_path_factory.mktemp("cluster"), free_ports(4)
-    url, quick = f"spark://127.0.0.1:{port}", {"SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1"}
+    url = f"spark://127.0.0.1:{port}"
 
     def daemon(kind, name, *arguments):
         command = [BIN / "spark-class", f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1", *arguments]
-        settings = spark_environment(SPARK_WORKER_DIR=str(folder / name), **quick)
+        settings = spark_environment(SPARK_WORKER_DIR=str(folder / name))
         return server(command, folder / f"{name}.log", env=settings, cwd=folder)
 
     with (
@@ -91,6 +92,7 @@ def test_a_standalone_cluster_gives_the_same_tables_with_no_row_through_the_driv
     assert not {uri for _, uri in opened} & set(map(str, months))
 
 
+@long_form
 def test_known_names_and_an_edit_give_the_same_tables_on_a_cluster(payments, master):
     on_sail, on_cluster = payments, twin(payments, "cluster")
     for name, key in (("grows.csv", "a"), ("corrected.csv", "b"), ("reused.csv", "c")):

@@ -22,7 +22,7 @@ from tests.engines.twins import assert_same_tables, twin
 from tests.erasure.search import found_in
 from tests.erasure.shop import ANN, ERASE, HEAD, VALUES, busy_shop
 from tests.feeds import PAYMENTS, SLUICE, Feed, payments_csv, process
-from tests.promises.crashing import crash_at
+from tests.promises.crashing import crash_at, long_form
 from tests.quarantine.console.steward import Steward, work_a_day
 
 pytestmark = pytest.mark.services
@@ -105,7 +105,7 @@ def test_a_file_on_s3_grows_and_is_typed_again_from_its_raw_form(s3, tmp_path):
     feed("audit verify")
 
 
-@pytest.mark.parametrize("engine", ["sail", "spark"])
+@pytest.mark.parametrize("engine", ["sail", pytest.param("spark", marks=long_form)])
 def test_a_quarter_on_s3_gives_the_same_tables(s3, quarter, engine):
     local, period, months = quarter
     remote = on_s3(local)

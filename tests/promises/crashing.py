@@ -9,6 +9,7 @@ from sluice.lakehouse.tables.table import Table
 from tests.feeds import Project
 
 LONG = bool(os.environ.get("SLUICE_LONG_TESTS"))
+long_form = pytest.mark.skipif(not LONG, reason="SLUICE_LONG_TESTS=1 runs it.")
 
 
 class Crash(BaseException):
