@@ -76,7 +76,8 @@ def _into_bronze(run: Run, edits_of: EditsOf) -> Outcome:
 def withdraw(run: Run, name: str) -> Iterator[Outcome]:
     follow_the_columns(run)
     request, models = withdrawal(run.ledger, run.note, run.tell, name), models_of(run)
-    leaving = {each.delivery for each in make_plan(run, request).leaving}
+    in_silver = {each.delivery for each in run.ledger.in_state(State.ACCEPTED)}
+    leaving = {each.delivery for each in make_plan(run, request).leaving} & in_silver
     # While gold is behind, a withdrawal may be one step of several towards mending it.
     if leaving and models and not any(model.is_behind for model in models):
         yield _stop_if_gold_would(run, try_tables(run, models, Silver(run, leaving)), "Nothing was withdrawn.")

@@ -10,6 +10,7 @@ from sluice.bronze.formats import shards
 from tests.engines.twins import assert_same_tables, twin
 from tests.feeds import Feed
 
+pytestmark = pytest.mark.thorough
 CONTRACT = """
 feed: large
 key: [id]

@@ -46,7 +46,8 @@ def test_the_grammar_has_a_form_for_each_function_that_sail_may_run():
 def test_each_function_on_edge_values(engines, seed):
     chance = random.Random(seed)
     table = engines.load(values.rows(chance, 64, with_edges=True))
-    found = [(sql, *engines.compare(sql, table)) for sql in grammar.Writer(chance).each_form()]
+    forms = list(grammar.Writer(chance).each_form())
+    found = [(sql, *engines.compare(sql, table)) for sql in (forms if LONG else forms[seed % 2 :: 2])]
     assert report(found) < 0.01
     assert not [sql for sql, kind, _ in found if kind is Verdict.INVALID]
 

@@ -74,6 +74,7 @@ def test_both_workers_land_one_large_csv_and_both_write_gold(payments, master):
         assert len({worker for worker, uri in written if f"/{table}/" in uri and "_raw" not in uri}) == 2, written
 
 
+@long_form
 def test_a_standalone_cluster_gives_the_same_tables_with_no_row_through_the_driver(quarter, master, tmp_path):
     on_sail, period, months = quarter
     on_cluster, arguments = twin(on_sail, "cluster"), ["--period", period, "--files", *months]

@@ -8,6 +8,7 @@ from tests.erasure.search import found_under
 from tests.erasure.shop import ANN, BOB, ERASE, HEAD, NOTE, VALUES, busy_shop, revenue, shop
 from tests.feeds import Feed, sluice
 
+pytestmark = pytest.mark.thorough
 SENSITIVE = "{type: string, sensitive: true}"
 
 

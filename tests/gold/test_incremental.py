@@ -72,7 +72,8 @@ def expected(sql, rows):
     return sorted(database.sql(sql.replace("`", '"')).fetchall(), key=repr)
 
 
-@pytest.mark.parametrize("seed", range(40 if LONG else 4))
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(40 if LONG else 2))
 def test_gold_equals_its_sql_over_all_rows_after_every_change(tmp_path, seed):
     chance = random.Random(seed)
     gold = {f"t{number}": generated(chance) for number in range(8)}

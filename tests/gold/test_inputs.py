@@ -11,6 +11,7 @@ import pytest
 import sluice
 from tests.feeds import Feed, process
 
+pytestmark = pytest.mark.thorough
 ENGINES = ["sail", pytest.param("spark", marks=pytest.mark.spark)]
 CONTRACT = "feed: f\ncolumns: {amount: int}\ngold:\n  t: {function: 'own_gold:taxed'}\n"
 TAXED = "def taxed(silver, lookups):\n    @\n    return silver.selectExpr(f'amount * {rate} as tax')\n"

@@ -67,6 +67,7 @@ def test_a_sum_that_may_overflow_on_its_way_is_an_error(tmp_path):
     assert "ARITHMETIC_OVERFLOW" in feed.run(expect=2).err
 
 
+@pytest.mark.thorough
 def test_many_rows_that_overflow_cost_no_other_row(tmp_path):
     feed = Feed(tmp_path, "feed: f\ncolumns: {a: bigint, i: int}\nrules: {r: {expect: a * a + i * i > 0}}\n")
     feed.land("1.csv", "a,i\n" + "".join(f"{2**40 if n % 5 else 1},100000\n" for n in range(2000)))
@@ -127,6 +128,7 @@ def test_spark_runs_what_sail_refuses_with_the_contracts_arithmetic(tmp_path):
     assert list(map(str, feed.rows("gold/t")[0])) == ["0.3333333333", "8000000000"]
 
 
+@pytest.mark.thorough
 def test_long_sql_runs_and_deep_sql_is_refused(tmp_path):
     long = " or ".join(f"i = {n}" for n in range(2000)) + f" or i in ({', '.join(map(str, range(5000)))})"
     wide = " + ".join(["d"] * 60)

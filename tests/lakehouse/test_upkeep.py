@@ -1,10 +1,12 @@
 """delta-rs keeps up the tables that Sluice writes. Spark's turn is in tests/engines."""
 
+import pytest
 from deltalake import DeltaTable
 
 from tests.engines.twins import assert_same_tables, twin
 from tests.feeds import Feed
 
+pytestmark = pytest.mark.thorough
 CONTRACT = """
 feed: sales
 key: [id]

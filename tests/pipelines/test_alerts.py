@@ -25,6 +25,7 @@ def without_ids(count, tag):
     return payments_csv((tag, 1, 1), *[("", 77123.45, 2)] * count)
 
 
+@pytest.mark.thorough
 def test_a_flood_of_bad_rows_flows_on_and_alerts_once(payments, hook, monkeypatch):
     payments.land("flood.csv", payments_csv(*((f"t{n}" if n % 20 == 0 else "", 77123.45, 1) for n in range(400_000))))
     assert payments.run().counts == (400_000, 20_000, 380_000)

@@ -295,6 +295,7 @@ def shop(folder):
     return Project(folder, {})
 
 
+@pytest.mark.thorough
 def test_the_shop_equals_an_independent_query_whether_it_comes_at_once_or_backwards(tmp_path):
     at_once, backwards = shop(tmp_path / "one"), shop(tmp_path / "other")
     at_once("run")

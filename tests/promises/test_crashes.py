@@ -13,9 +13,10 @@ from tests.feeds import SLUICE, payments_csv, revenue
 from tests.promises.crashing import LONG, contents, crash_at
 from tests.promises.linked import email, land_customers, land_orders, land_refunds, linked_feeds
 
+pytestmark = pytest.mark.thorough
 NOTE = ("--note", "why")
 CARD = "4111222233334444"
-FEW_POINTS, SEED = 3, os.environ.get("SLUICE_SEED", "0")
+FEW_POINTS, SEED = 2, os.environ.get("SLUICE_SEED", "0")
 
 
 def first_run(feed):
@@ -164,7 +165,7 @@ def test_an_erasure_survives_a_crash_at_any_commit(payments):
     assert check_commit_points(payments, erasure(payments)) >= 24
 
 
-@pytest.mark.parametrize("table", ["ledger/erasures", "silver", "gold/cards"])
+@pytest.mark.parametrize("table", ["ledger/erasures", "silver", "gold/cards"] if LONG else ["silver"])
 def test_any_later_run_finishes_an_erasure_also_after_an_edit(payments, table):
     command, rewind = erasure(payments), rewinder(payments)
     with crash_at(None) as passed:

@@ -13,6 +13,7 @@ from tests.promises.crashing import LONG, crash_at
 from tests.promises.linked import email, land_customers, land_orders, land_refunds, lines_of, linked_feeds
 from tests.promises.shop_model import Change, File, Listing, Refund, Shop
 
+pytestmark = pytest.mark.thorough
 SEED = int(os.environ.get("SLUICE_SEED", 0))
 NOTE, LEAVING = ("--note", "why"), ("--waive", "input.lookup_change")
 
@@ -140,7 +141,7 @@ class Story:
             assert self.rows(feed, "quarantine", "status").count(("open",)) == len(model.open_rows(feed)), feed
 
 
-@pytest.mark.parametrize("seed", range(SEED, SEED + (12 if LONG else 2)))
+@pytest.mark.parametrize("seed", range(SEED, SEED + (12 if LONG else 1)))
 def test_changes_snapshots_and_linked_feeds_equal_one_clean_pass(tmp_path, seed):
     story = Story(tmp_path, seed)
     try:

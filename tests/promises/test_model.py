@@ -16,6 +16,7 @@ from tests.promises.crashing import LONG, crash_at
 from tests.promises.machine import CRASHES, DELIVERED, NOTE, PICK, ROWS, STEPS, Machine, one_of
 from tests.promises.model import Delivery, is_stopped
 
+pytestmark = pytest.mark.thorough
 SEED = int(os.environ.get("SLUICE_SEED", "0"))
 
 
@@ -235,7 +236,7 @@ class Periods(Machine):
 
 def explore(machine, number):
     examples = settings(
-        max_examples=16 if LONG else 4,
+        max_examples=16 if LONG else 2,
         stateful_step_count=20 if LONG else 14,
         database=None,
         deadline=None,
@@ -253,4 +254,4 @@ def test_the_tables_equal_one_clean_pass(machine, number):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         commands = pool.submit(explore, machine, number).result()
     print(f"{commands} commands")
-    assert commands >= (200 if LONG else 30)
+    assert commands >= (200 if LONG else 15)

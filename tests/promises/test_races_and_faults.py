@@ -14,6 +14,7 @@ from sluice.bronze import landing
 from sluice.lakehouse.storage.lock import locked
 from tests.feeds import SLUICE, Feed, payments_csv, process, revenue
 
+pytestmark = pytest.mark.thorough
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="It takes root to mount a small disk.")
 
 

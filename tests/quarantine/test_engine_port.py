@@ -79,6 +79,7 @@ def test_a_plain_sail_server_does_answer_the_stranger():
     server.stop()
 
 
+@pytest.mark.thorough
 def test_no_answer_all_through_a_watch(payments):
     command = [SLUICE, *payments.arguments("watch", "--files", payments.landing, "--settle", "0s", "--every", "20ms")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as watch:

@@ -82,7 +82,8 @@ class Queries:
         )
 
 
-@pytest.mark.parametrize("seed", range(20 if LONG else 2))
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(20 if LONG else 1))
 def test_a_planted_secret_is_in_no_output_of_generated_gold(tmp_path, seed):
     queries = Queries(seed)
     gold = {

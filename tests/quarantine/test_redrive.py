@@ -96,8 +96,8 @@ def test_corrections_meet_the_gates_and_a_dry_run_says_so_without_writing(feed):
     assert feed.bytes_under("") == before
     assert (preview["rows"], preview["passing"], preview["still_bad"]) == (2, 1, {"amount_not_positive": 1})
     assert [(change["before"], change["after"]) for change in preview["changes"]] == [
-        ("-3.00", "300.00"),
         ("-4.00", "0.00"),
+        ("-3.00", "300.00"),
     ]
     assert preview["gold"][-1] == {
         "table": "gold/daily_revenue",

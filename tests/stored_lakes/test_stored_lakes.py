@@ -8,6 +8,7 @@ import pytest
 from tests.erasure.search import found_under
 from tests.feeds import Feed
 
+pytestmark = pytest.mark.thorough
 NOTE = ("--note", "why")
 
 
