@@ -8,7 +8,7 @@ from tests.feeds import PAYMENTS, SHARED, Feed
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 # On inputs this small, a JVM spends a third of its time on checking and compiling classes.
-os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:-BytecodeVerificationRemote")
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Xverify:none")
 
 
 @pytest.fixture(autouse=True)

@@ -77,6 +77,8 @@ def _new_server(host: str) -> Any:
         "SAIL_RUNTIME__MEMORY_POOL__TYPE": "greedy",
         "SAIL_RUNTIME__MEMORY_POOL__GREEDY__MAX_SIZE": str(memory // 2),
         "SAIL_RUNTIME__STACK_SIZE": str(256 * 2**20),  # A deep plan would else end the process.
+        "SAIL_PARQUET__MAX_ROW_GROUP_SIZE": str(2**17),  # It holds one in memory for each folder that it writes.
+        "SAIL_PARQUET__DICTIONARY_PAGE_SIZE_LIMIT": str(2**16),
         "SAIL_SPARK__SESSION_TIMEOUT_SECS": "86400",
         **storage.s3_options(),
     }
